@@ -1,0 +1,96 @@
+package stretto
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// EventType says what an [Event] reports. Readers ignore types that they do not know.
+type EventType string
+
+// The types of event, each with the fields that it sets beside Seq, Time and Turn.
+const (
+	EventMessageAccepted   EventType = "message_accepted"   // Text, Message, Mode; Task if focus routed it
+	EventTurnStarted       EventType = "turn_started"       // Agent, Cause; Task for a wake-up
+	EventStepStarted       EventType = "step_started"       // Step, Model; once for each attempt
+	EventText              EventType = "text"               // Step, Text (a delta)
+	EventReasoning         EventType = "reasoning"          // Step, Text (a delta)
+	EventTextDiscarded     EventType = "text_discarded"     // Step, Error: drop that step's deltas so far
+	EventStepFinished      EventType = "step_finished"      // Step, Stop, Usage
+	EventToolSealed        EventType = "tool_sealed"        // Step, Call, Tool, Arguments
+	EventApprovalRequested EventType = "approval_requested" // Call, Tool, Arguments, Expires; Task if a subagent asks
+	EventApprovalDecided   EventType = "approval_decided"   // Call, Tool, Approved, By, Reason; Task likewise
+	EventResultRequested   EventType = "result_requested"   // an external tool waits: as approval_requested
+	EventToolStarted       EventType = "tool_started"       // Call, Tool
+	EventToolProgress      EventType = "tool_progress"      // Call, Tool, Text; Task once offloaded
+	EventToolFinished      EventType = "tool_finished"      // Call, Tool, Outcome, Text (its start); Task if offloaded
+	EventTaskUpdated       EventType = "task_updated"       // Task, State, and Agent or Tool and Call
+	EventCompacted         EventType = "compacted"          // Step
+	EventTurnFinished      EventType = "turn_finished"      // Status, Text, Error, Usage
+	EventSettled           EventType = "settled"            // no turn is running or queued, and no task is live
+)
+
+// Event is one entry of a conversation's log. Seq counts from 1 without gaps.
+type Event struct {
+	Seq  int64     `json:"seq"`
+	Type EventType `json:"type"`
+	Time time.Time `json:"time"`
+	Turn int       `json:"turn,omitempty"`
+	Step int       `json:"step,omitempty"`
+	Text string    `json:"text,omitempty"`
+
+	Message string     `json:"message,omitempty"` // the sender's id for it
+	Mode    Mode       `json:"mode,omitempty"`
+	Agent   string     `json:"agent,omitempty"`
+	Cause   Cause      `json:"cause,omitempty"`
+	Model   string     `json:"model,omitempty"`
+	Stop    StopReason `json:"stop,omitempty"`
+
+	Call      string          `json:"call,omitempty"`
+	Tool      string          `json:"tool,omitempty"`
+	Arguments json.RawMessage `json:"arguments,omitempty"`
+	Outcome   Outcome         `json:"outcome,omitempty"`
+
+	Expires  time.Time `json:"expires,omitzero"`
+	Approved *bool     `json:"approved,omitempty"`
+	By       string    `json:"by,omitempty"`
+	Reason   string    `json:"reason,omitempty"`
+
+	Task  string    `json:"task,omitempty"`
+	State TaskState `json:"state,omitempty"`
+
+	Status Status `json:"status,omitempty"`
+	Error  string `json:"error,omitempty"`
+	Usage  *Usage `json:"usage,omitempty"`
+}
+
+// Mode says what a message does when a turn is already running.
+type Mode string
+
+// The modes. The zero value means Queue.
+const (
+	Queue     Mode = "queue"     // wait for a turn of its own
+	Steer     Mode = "steer"     // join the running turn at its next step
+	Interrupt Mode = "interrupt" // cancel the running turn and go next
+)
+
+// Cause says why a turn started.
+type Cause string
+
+// The causes of a turn.
+const (
+	CauseMessage Cause = "message"
+	CauseTask    Cause = "task" // a wake-up: a task has finished
+)
+
+// Status says how a turn ended.
+type Status string
+
+// The ways for a turn to end.
+const (
+	StatusCompleted    Status = "completed"
+	StatusFailed       Status = "failed"
+	StatusCancelled    Status = "cancelled"
+	StatusRefused      Status = "refused"
+	StatusLimitReached Status = "limit_reached"
+)

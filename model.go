@@ -1,0 +1,127 @@
+package stretto
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"iter"
+	"time"
+)
+
+// Model streams one reply. The packages under model/ implement it for the
+// vendors' APIs. A Model that also implements [fmt.Stringer] is known by that
+// name in usage records and traces.
+type Model interface {
+	// Stream makes one request, without retries. The sequence ends with a
+	// [ChunkStop] or with an error, preferably a [*ModelError]. It must not
+	// change req, whose messages are shared.
+	Stream(ctx context.Context, req ModelRequest) iter.Seq2[Chunk, error]
+}
+
+// ModelRequest is what a [Model] is asked.
+type ModelRequest struct {
+	Instructions string
+	// Messages have the roles user, assistant and tool. Neighbours may share a
+	// role, and an assistant message may have nothing in it that a vendor takes.
+	Messages []Message
+	Tools    []ToolSpec
+	// NoCalls keeps the tools in the request but forbids calling them.
+	NoCalls bool
+	// MaxArgumentBytes bounds one call's arguments. Zero means 4 MiB.
+	MaxArgumentBytes int
+}
+
+// ToolSpec is what a model is told about a tool.
+type ToolSpec struct {
+	Name        string
+	Description string
+	Schema      json.RawMessage
+}
+
+// ChunkKind says which fields of a [Chunk] are set.
+type ChunkKind int
+
+// The kinds of chunk. Index counts the parts of the reply from zero, and a new
+// part always takes the next free index.
+const (
+	// ChunkDelta appends Part.Text to the text or reasoning part at Index,
+	// starting it if it is new.
+	ChunkDelta ChunkKind = iota + 1
+	// ChunkPart adds Part whole at Index. For a call this is its seal: the
+	// tool may start at once, so its arguments must be final.
+	ChunkPart
+	// ChunkVendor replaces the Vendor of the part at Index with Part.Vendor,
+	// for a signature that follows what it signs.
+	ChunkVendor
+	// ChunkUsage gives the request's Usage so far, replacing earlier ones.
+	ChunkUsage
+	// ChunkStop ends the reply with Stop. For a refusal, Part.Text may say why.
+	ChunkStop
+)
+
+// Chunk is one step of a streamed reply.
+type Chunk struct {
+	Kind  ChunkKind
+	Index int
+	Part  Part
+	Usage Usage
+	Stop  StopReason
+}
+
+// StopReason says why a reply ended.
+type StopReason string
+
+// The reasons for a reply to end.
+const (
+	StopEnd     StopReason = "end"     // normally, with or without calls
+	StopLength  StopReason = "length"  // cut off
+	StopRefusal StopReason = "refusal" // refused or filtered
+	StopPause   StopReason = "pause"   // the vendor asks to be sent the transcript again
+	StopBroken  StopReason = "broken"  // set by Stretto: the stream failed after calls had started
+)
+
+// Usage counts tokens. Input, CacheRead, CacheWrite and Output do not overlap;
+// Reasoning is the part of Output that was spent thinking.
+type Usage struct {
+	Input      int64 `json:"input_tokens"`
+	Output     int64 `json:"output_tokens"`
+	CacheRead  int64 `json:"cache_read_tokens"`
+	CacheWrite int64 `json:"cache_write_tokens"`
+	Reasoning  int64 `json:"reasoning_tokens"`
+}
+
+// Total is the figure that counts against a budget.
+func (u Usage) Total() int64 { return u.Input + u.CacheRead + u.CacheWrite + u.Output }
+
+// Add returns the sum of u and v.
+func (u Usage) Add(v Usage) Usage {
+	return Usage{
+		Input:      u.Input + v.Input,
+		Output:     u.Output + v.Output,
+		CacheRead:  u.CacheRead + v.CacheRead,
+		CacheWrite: u.CacheWrite + v.CacheWrite,
+		Reasoning:  u.Reasoning + v.Reasoning,
+	}
+}
+
+// ModelError is a failed model request. Any other error from a [Model] is
+// taken to be retryable.
+type ModelError struct {
+	Model      string        // as in "anthropic/claude-sonnet-5-5"
+	Status     int           // the HTTP status, or zero
+	Message    string        // the vendor's words, or what to do about it
+	Retryable  bool          // the same request may succeed later
+	RetryAfter time.Duration // how long the vendor asked us to wait
+	Overflow   bool          // the request did not fit the context window
+}
+
+func (e *ModelError) Error() string {
+	msg := e.Message
+	if e.Status != 0 {
+		msg = fmt.Sprintf("HTTP %d: %s", e.Status, msg)
+	}
+	if e.Model != "" {
+		msg = e.Model + ": " + msg
+	}
+	return msg
+}
