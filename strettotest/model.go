@@ -1,0 +1,161 @@
+package strettotest
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"iter"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/stretto/stretto"
+)
+
+const modelName = "scripted"
+
+// Model plays a script in process. It refuses a transcript in which a call
+// lacks exactly one result.
+func Model(script Script) stretto.Model { return model{script} }
+
+type model struct{ script Script }
+
+func (model) String() string { return modelName }
+
+func (m model) Stream(ctx context.Context, req stretto.ModelRequest) iter.Seq2[stretto.Chunk, error] {
+	return func(yield func(stretto.Chunk, error) bool) {
+		arrived := time.Now()
+		r := Request{Model: modelName, Instructions: req.Instructions, NoCalls: req.NoCalls}
+		for _, tool := range req.Tools {
+			r.Tools = append(r.Tools, tool.Name)
+		}
+		for _, message := range req.Messages {
+			message.Parts = slices.Clone(message.Parts)
+			r.Messages = append(r.Messages, message)
+		}
+		if err := pairResults(r.Messages); err != nil {
+			yield(stretto.Chunk{}, modelError(&failure{status: http.StatusBadRequest, message: err.Error()}))
+			return
+		}
+
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		out := &chunks{yield: yield, leave: cancel}
+		p := player{ctx: ctx, arrived: arrived, size: r.size(), events: out, out: out}
+		err := ctx.Err()
+		if err == nil {
+			err = p.play(m.script(r))
+		}
+		if !out.held || !errors.Is(err, errBroken) {
+			out.release()
+		}
+		if err != nil && !out.left {
+			yield(stretto.Chunk{}, modelError(err))
+		}
+	}
+}
+
+func modelError(err error) error {
+	if errors.Is(err, errBroken) {
+		return &stretto.ModelError{Model: modelName, Message: err.Error(), Retryable: true}
+	}
+	f, ok := errors.AsType[*failure](err)
+	if !ok {
+		return err
+	}
+	if f.inStream {
+		return &stretto.ModelError{Model: modelName, Message: f.message, Retryable: true}
+	}
+	transient := []int{http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests}
+	return &stretto.ModelError{
+		Model:      modelName,
+		Status:     f.status,
+		Message:    f.message,
+		Retryable:  f.status >= http.StatusInternalServerError || slices.Contains(transient, f.status),
+		RetryAfter: f.retryAfter,
+		Overflow:   f.status == http.StatusBadRequest && overflowPattern.MatchString(f.message),
+	}
+}
+
+// chunks turns a reply into what a model adapter would make of it.
+type chunks struct {
+	yield   func(stretto.Chunk, error) bool
+	leave   context.CancelFunc
+	left    bool
+	held    bool
+	pending []stretto.Chunk
+	parts   int
+	invalid []stretto.Part // calls that only a normal end tells from cut-off ones
+}
+
+func (c *chunks) begin(u stretto.Usage) { c.add(stretto.Chunk{Kind: stretto.ChunkUsage, Usage: u}) }
+
+func (c *chunks) open(b *block) {
+	c.addInvalid()
+	if b.kind != stretto.PartCall {
+		c.parts++
+	}
+}
+
+func (c *chunks) delta(b *block, s string) {
+	if b.kind != stretto.PartCall {
+		c.add(stretto.Chunk{Kind: stretto.ChunkDelta, Index: c.parts - 1, Part: stretto.Part{Type: b.kind, Text: s}})
+	}
+}
+
+func (c *chunks) close(b *block) {
+	if b.kind != stretto.PartCall {
+		return
+	}
+	args := json.RawMessage(cmp.Or(b.content.String(), "{}"))
+	part := stretto.Part{Type: stretto.PartCall, Tool: b.tool, Arguments: args}
+	if !isObject(args) {
+		part.Arguments, part.Text = json.RawMessage("{}"), string(args)
+	}
+	if b.partial || part.Text != "" {
+		c.invalid = append(c.invalid, part)
+		return
+	}
+	c.addPart(part)
+}
+
+func (c *chunks) end(a answer) {
+	if a.stop == stretto.StopEnd {
+		c.addInvalid()
+	}
+	c.add(stretto.Chunk{Kind: stretto.ChunkUsage, Usage: a.usage})
+	c.add(stretto.Chunk{Kind: stretto.ChunkStop, Stop: a.stop})
+}
+
+func (c *chunks) addInvalid() {
+	for _, part := range c.invalid {
+		c.addPart(part)
+	}
+	c.invalid = nil
+}
+
+func (c *chunks) addPart(part stretto.Part) {
+	c.add(stretto.Chunk{Kind: stretto.ChunkPart, Index: c.parts, Part: part})
+	c.parts++
+}
+
+func (c *chunks) add(chunk stretto.Chunk) { c.pending = append(c.pending, chunk) }
+
+func (c *chunks) hold() { c.held = true }
+
+func (c *chunks) flush() {
+	if !c.held {
+		c.release()
+	}
+}
+
+func (c *chunks) release() {
+	for _, chunk := range c.pending {
+		if !c.left && !c.yield(chunk, nil) {
+			c.left = true
+			c.leave()
+		}
+	}
+	c.pending = c.pending[:0]
+}
