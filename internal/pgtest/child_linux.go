@@ -1,0 +1,5 @@
+package pgtest
+
+import "os/exec"
+
+func dieWithParent(cmd *exec.Cmd) { cmd.SysProcAttr.Pdeathsig = immediateShutdown }
