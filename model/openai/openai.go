@@ -1,0 +1,145 @@
+// Package openai has two [stretto.Model]s: one for the Responses API, and one
+// for Chat Completions, which Ollama, vLLM, llama.cpp, OpenRouter and many
+// others also speak.
+package openai
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"net/http"
+	"strings"
+	"time"
+
+	sdk "github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v3/option"
+	"github.com/tidwall/gjson"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/model/internal/wire"
+)
+
+// Options configure a model. The zero value uses OpenAI's own endpoint and
+// OPENAI_API_KEY.
+type Options struct {
+	// APIKey defaults to OPENAI_API_KEY, unless BaseURL is set and Provider
+	// names somebody else.
+	APIKey string
+	// BaseURL is the address with its version, as in http://localhost:11434/v1.
+	// With one, no key is required.
+	BaseURL string
+	// Provider is the name before the slash in usage records and errors.
+	Provider string
+	// Dialect says whose rules a Chat Completions server has. By default it is
+	// worked out from Provider, BaseURL, the model's name and what the server sent.
+	Dialect Dialect
+
+	MaxOutputTokens   int
+	Temperature, TopP *float64
+	// Reasoning is an effort such as low, medium or high.
+	Reasoning string
+
+	Headers map[string]string
+	// Body is laid over each request: objects merge, lists such as tools are
+	// joined, and nil removes a field.
+	Body map[string]any
+	// StallTimeout is how long the server may be silent. Zero means 5 minutes.
+	StallTimeout time.Duration
+	HTTPClient   *http.Client
+	// SDK holds the SDK's own options, such as azure.WithEndpoint. They apply
+	// last, but cannot turn its retries on.
+	SDK []option.RequestOption
+}
+
+// NewChat returns the named model on Chat Completions. It takes at most one
+// Options. A fault in them, such as a missing key, is reported by each request.
+func NewChat(model string, opts ...Options) stretto.Model {
+	o := wire.One(opts)
+	m, base := newModel("openai-chat", "chat/completions", model, o)
+	dialect, err := chooseDialect(o, base, model)
+	m.Err = cmp.Or(m.Err, err)
+	m.Request = chatEncoder{Origin: m.Origin, model: model, options: o, dialect: dialect}.request
+	m.Decoder = newChatDecoder
+	return m
+}
+
+func newModel(api, path, model string, o Options) (m *wire.Model, baseURL string) {
+	config := wire.Config{
+		Vendor: "openai", Provider: o.Provider, Model: model, APIKey: strings.TrimSpace(o.APIKey), BaseURL: o.BaseURL,
+		Headers: o.Headers, MaxOutputTokens: o.MaxOutputTokens, StallTimeout: o.StallTimeout,
+	}
+	fault := config.Check("OPENAI_API_KEY", "OPENAI_ADMIN_KEY")
+	baseURL = cmp.Or(o.BaseURL, config.Env("OPENAI_BASE_URL"))
+	client, err := newClient(config, o, baseURL)
+	return &wire.Model{
+		Origin: wire.Origin{API: api, Name: config.Name()}, Stall: o.StallTimeout, Body: o.Body, Err: cmp.Or(fault, err),
+		Send: func(ctx context.Context, body []byte) (res *http.Response, err error) {
+			err = client.Post(ctx, path, body, &res)
+			return res, err
+		},
+	}, baseURL
+}
+
+func newClient(config wire.Config, o Options, baseURL string) (*sdk.Client, error) {
+	options := []option.RequestOption{option.WithEnvironmentProduction(), option.WithHTTPClient(cmp.Or(o.HTTPClient, wire.Client))}
+	add := func(with func(string) option.RequestOption, value string) {
+		if value != "" {
+			options = append(options, with(value))
+		}
+	}
+	// With options of its own the SDK reads the environment, and knows to keep it from Azure.
+	sdkReadsEnvironment := len(o.SDK) > 0 && !config.Foreign()
+	if sdkReadsEnvironment {
+		add(option.WithBaseURL, o.BaseURL)
+		add(option.WithAPIKey, config.APIKey)
+	} else {
+		key := cmp.Or(config.APIKey, config.Env("OPENAI_API_KEY"))
+		if key == "" && baseURL == "" && !config.HasAuthHeader() {
+			return nil, wire.MissingKey("OPENAI_API_KEY")
+		}
+		add(option.WithBaseURL, baseURL)
+		add(option.WithAPIKey, key)
+		add(option.WithOrganization, config.Env("OPENAI_ORG_ID"))
+		add(option.WithProject, config.Env("OPENAI_PROJECT_ID"))
+	}
+	for name, value := range o.Headers {
+		options = append(options, option.WithHeader(name, value))
+	}
+	options = append(options, o.SDK...)
+	options = append(options, option.WithMaxRetries(0), option.WithMiddleware(wire.LimitErrors))
+	if sdkReadsEnvironment {
+		return new(sdk.NewClient(options...)), nil
+	}
+	return &sdk.Client{Options: options}, nil
+}
+
+func dataURL(p stretto.Part) string {
+	return "data:" + p.MediaType + ";base64," + base64.StdEncoding.EncodeToString(p.Data)
+}
+
+func isPDF(p stretto.Part) bool { return p.MediaType == "application/pdf" }
+
+func fileName(p stretto.Part) string { return cmp.Or(p.Name, "document.pdf") }
+
+// arguments reads a call's arguments, which some servers send as an object.
+func arguments(v gjson.Result) string {
+	if v.Type == gjson.String || v.Type == gjson.Null {
+		return v.Str
+	}
+	return v.Raw
+}
+
+// readUsage reads either API's figures, whose input includes the cached tokens.
+func readUsage(usage gjson.Result, input, output string) stretto.Usage {
+	in := usage.Get(input).Int()
+	u := stretto.Usage{
+		CacheRead:  max(usage.Get(input+"_details.cached_tokens").Int(), usage.Get("prompt_cache_hit_tokens").Int(), 0),
+		CacheWrite: max(usage.Get(input+"_details.cache_write_tokens").Int(), 0),
+		Reasoning:  max(usage.Get(output+"_details.reasoning_tokens").Int(), 0),
+		// xAI and Gemini count reasoning in the total alone.
+		Output: max(usage.Get(output).Int(), usage.Get("total_tokens").Int()-in, 0),
+	}
+	u.Input = max(in-u.CacheRead-u.CacheWrite, 0)
+	u.Reasoning = min(u.Reasoning, u.Output)
+	return u
+}
