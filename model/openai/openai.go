@@ -63,6 +63,16 @@ func NewChat(model string, opts ...Options) stretto.Model {
 	return m
 }
 
+// NewResponses returns the named model on the Responses API, with nothing
+// stored at the vendor. It takes Options as [NewChat] does.
+func NewResponses(model string, opts ...Options) stretto.Model {
+	o := wire.One(opts)
+	m, _ := newModel("openai-responses", "responses", model, o)
+	m.Request = responsesEncoder{Origin: m.Origin, model: model, options: o}.request
+	m.Decoder = newResponsesDecoder
+	return m
+}
+
 func newModel(api, path, model string, o Options) (m *wire.Model, baseURL string) {
 	config := wire.Config{
 		Vendor: "openai", Provider: o.Provider, Model: model, APIKey: strings.TrimSpace(o.APIKey), BaseURL: o.BaseURL,
