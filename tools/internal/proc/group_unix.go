@@ -1,0 +1,47 @@
+//go:build unix
+
+package proc
+
+import (
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+)
+
+// grace is the time between SIGTERM and SIGKILL: enough to remove a lock file,
+// and short enough for a cancel to take effect within a second.
+const grace = 400 * time.Millisecond
+
+func isolate(cmd *exec.Cmd) {
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	dieWithParent(cmd.SysProcAttr)
+	cmd.Cancel = func() error {
+		group := -cmd.Process.Pid
+		err := syscall.Kill(group, syscall.SIGTERM)
+		// Wait does not return before Cancel does, and the guard keeps the
+		// group's id from being reused until then.
+		time.Sleep(grace)
+		_ = syscall.Kill(group, syscall.SIGKILL)
+		return err
+	}
+}
+
+// guard puts a watcher in p's group that kills the group when this process
+// dies, however it dies: the watcher's input then closes. Where there is no
+// shell to watch with, Linux still kills p itself. release kills the group now.
+func guard(p *os.Process) (release func()) {
+	watcher := exec.Command("/bin/sh", "-c", `trap '' HUP INT TERM; read -r _; kill -s KILL 0`)
+	watcher.Env = []string{}
+	watcher.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: p.Pid}
+	_, err := watcher.StdinPipe() // held open by watcher until its Wait
+	if err == nil {
+		err = watcher.Start()
+	}
+	return func() {
+		_ = syscall.Kill(-p.Pid, syscall.SIGKILL)
+		if err == nil {
+			_ = watcher.Wait()
+		}
+	}
+}

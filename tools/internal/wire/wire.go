@@ -1,0 +1,85 @@
+// Package wire holds what HTTP tools, command tools and MCP servers share
+// about talking to another program.
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"regexp"
+	"time"
+
+	"github.com/stretto/stretto/internal/secret"
+)
+
+// Pooled keeps connections open. When a kept one turns out to be dead, net/http
+// sends a request that has an Idempotency-Key again, so it is for reads alone.
+var Pooled = transport(false)
+
+// Fresh opens a connection for each request. net/http never repeats a request
+// on a new connection, and no stale one can leave a write's outcome in doubt.
+var Fresh = transport(true)
+
+func transport(fresh bool) *http.Transport {
+	return &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		ForceAttemptHTTP2:   true,
+		TLSHandshakeTimeout: 10 * time.Second,
+		IdleConnTimeout:     90 * time.Second,
+		MaxIdleConnsPerHost: 32,
+		DisableKeepAlives:   fresh,
+	}
+}
+
+// Cause strips the URL, whose query may hold a credential, from an HTTP client's error.
+func Cause(err error) error {
+	if e, ok := errors.AsType[*url.Error](err); ok {
+		return e.Err
+	}
+	return err
+}
+
+var credentialName = regexp.MustCompile(`(?i)auth|key|token|secret|passw|credential|cookie|signature`)
+
+// RegisterSecrets registers the headers or variables whose names suggest a
+// credential. Registering the rest would blank words like "application/json"
+// in every result.
+func RegisterSecrets(values map[string]string) {
+	for name, value := range values {
+		if credentialName.MatchString(name) {
+			secret.Register(value)
+		}
+	}
+}
+
+// RegisterURL registers the password and any credential in the query of a URL.
+func RegisterURL(raw string) {
+	u, err := url.Parse(raw)
+	if err != nil {
+		return
+	}
+	password, _ := u.User.Password()
+	secret.Register(password)
+	for name, values := range u.Query() {
+		if credentialName.MatchString(name) {
+			secret.Register(values...)
+		}
+	}
+}
+
+// IsMedia reports whether models take mediaType as an image or a document.
+func IsMedia(mediaType string) bool {
+	switch mediaType {
+	case "image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf":
+		return true
+	}
+	return false
+}
+
+// Describe is the text that stands for binary data in a result.
+func Describe(mediaType string, data []byte) string {
+	return fmt.Sprintf("[%s, %d bytes]", mediaType, len(data))
+}
