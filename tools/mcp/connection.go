@@ -1,0 +1,132 @@
+package mcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/text"
+	"github.com/stretto/stretto/tools/internal/proc"
+)
+
+// connection is one session with the server.
+type connection struct {
+	session *sdk.ClientSession
+	// usable ends, through retire, when the connection is to take no new calls.
+	// It is closed once those in flight have finished.
+	usable context.Context
+	retire context.CancelCauseFunc
+	relist chan struct{}
+	stderr proc.Tail
+
+	mu     sync.Mutex
+	serial int
+	calls  map[string]stretto.Call // in flight, by progress token
+}
+
+func (s *Server) newConnection() *connection {
+	c := &connection{relist: make(chan struct{}, 1), calls: map[string]stretto.Call{}}
+	c.usable, c.retire = context.WithCancelCause(s.life)
+	return c
+}
+
+// connect gives c a session, and arranges for its end.
+func (s *Server) connect(ctx context.Context, c *connection) error {
+	// Ending link cuts the transport, which the SDK cannot do to a hung peer.
+	link, cut := context.WithCancel(context.Background())
+	stop := context.AfterFunc(ctx, cut)
+	transport, gone, err := s.transport(link, c)
+	if err != nil {
+		cut()
+		return err
+	}
+	client := sdk.NewClient(&sdk.Implementation{Name: "stretto", Version: "1"}, &sdk.ClientOptions{
+		Capabilities:                &sdk.ClientCapabilities{},                  // no roots, sampling or elicitation
+		MultiRoundTrip:              &sdk.MultiRoundTripOptions{Disabled: true}, // it would send a call again
+		ToolListChangedHandler:      func(context.Context, *sdk.ToolListChangedRequest) { signal(c.relist) },
+		ProgressNotificationHandler: c.progress,
+	})
+	s.wg.Go(func() { <-gone })
+
+	connected := make(chan error, 1)
+	go func() {
+		defer cut()
+		session, err := client.Connect(ctx, transport, nil)
+		c.session = session
+		stop()
+		connected <- err
+		if err != nil {
+			return
+		}
+		go func() { c.retire(errors.Join(errors.New("the connection was lost"), session.Wait())) }()
+		<-c.usable.Done()
+		defer context.AfterFunc(s.life, func() { time.AfterFunc(closeWait, cut) })()
+		session.Close()
+	}()
+	select {
+	case err = <-connected:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// begin records a call as in flight, until end.
+func (c *connection) begin(call stretto.Call) (token string, end func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.serial++
+	token = strconv.Itoa(c.serial)
+	c.calls[token] = call
+	return token, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.calls, token)
+	}
+}
+
+func (c *connection) idle() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.calls) == 0
+}
+
+func (c *connection) progress(_ context.Context, req *sdk.ProgressNotificationClientRequest) {
+	p := req.Params
+	report := text.Clip(p.Message, 1<<10)
+	switch {
+	case p.Total > 0 && report != "":
+		report = fmt.Sprintf("%s (%g/%g)", report, p.Progress, p.Total)
+	case p.Total > 0:
+		report = fmt.Sprintf("%g/%g", p.Progress, p.Total)
+	case report == "":
+		report = fmt.Sprint(p.Progress)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock() // held, so that nothing is reported after the call has returned
+	c.calls[fmt.Sprint(p.ProgressToken)].Progress(report)
+}
+
+// explain puts a connection's failure in one line, with the server's last words.
+func (c *connection) explain(err error) error {
+	reason := err.Error()
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		reason = "it did not answer in time"
+	case errors.Is(err, io.EOF), errors.Is(err, syscall.EPIPE):
+		reason = "it closed the connection"
+	}
+	if said := c.stderr.String(); said != "" {
+		reason += "; it last printed: " + strings.ToValidUTF8(said[max(0, len(said)-500):], "")
+	}
+	return errors.New(strings.Join(strings.Fields(reason), " "))
+}
