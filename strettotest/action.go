@@ -114,9 +114,7 @@ func Wait(ch <-chan struct{}) Action {
 func Do(fn func(context.Context)) Action {
 	return Action{play: func(p *player) error {
 		p.out.flush()
-		if p.ctx.Err() == nil {
-			fn(p.ctx)
-		}
+		fn(p.ctx)
 		return nil
 	}}
 }
