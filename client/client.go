@@ -1,0 +1,90 @@
+// Package client starts, follows and controls conversations.
+//
+// A client needs Temporal and the store that the workers use. It runs no
+// agents itself, and a message that it has acknowledged is kept even if no
+// worker is up. Its errors wrap those of package stretto, such as
+// [stretto.ErrNotFound].
+//
+// Tasks and calls are named as the events name them: t1 and c3, or t1.t2 and
+// t1.c3 for those of a subagent.
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"go.temporal.io/api/workflowservice/v1"
+	sdkclient "go.temporal.io/sdk/client"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/nudge"
+	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/store"
+)
+
+// Options configures [New].
+type Options struct {
+	Temporal sdkclient.Client
+	Store    *store.Store
+	// TaskQueue is where new conversations run. The default is "stretto".
+	TaskQueue string
+}
+
+// Client is safe for concurrent use. It holds nothing that needs closing.
+type Client struct {
+	temporal sdkclient.Client
+	db       *db.DB
+	queue    string
+}
+
+// New returns a client.
+func New(opts Options) (*Client, error) {
+	if opts.Temporal == nil || opts.Store == nil {
+		return nil, errors.New("stretto: client.Options needs Temporal and Store")
+	}
+	c := &Client{temporal: opts.Temporal, queue: cmp.Or(opts.TaskQueue, protocol.DefaultTaskQueue)}
+	plain := (*db.Handle)(opts.Store).DB()
+	c.db = plain.Nudging(func(nudges []protocol.Nudge) {
+		// The request is recorded, and a worker's sweep delivers what this cannot.
+		_ = nudge.Deliver(context.Background(), c.temporal, plain, nudges)
+	})
+	return c, nil
+}
+
+// Health reports whether the store and Temporal can take a message.
+func (c *Client) Health(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, nudge.Timeout)
+	defer cancel()
+	if err := c.db.Ping(ctx); err != nil {
+		return err
+	}
+	if _, err := c.temporal.WorkflowService().GetSystemInfo(ctx, &workflowservice.GetSystemInfoRequest{}); err != nil {
+		return temporalDown(err)
+	}
+	return nil
+}
+
+// Agents lists the agents that workers have announced on the task queue, the default first.
+func (c *Client) Agents(ctx context.Context) ([]string, error) {
+	catalog, err := c.db.Catalog(ctx, c.queue)
+	return catalog.Names(), err
+}
+
+// Limits returns the deployment's limits, as its workers have announced them.
+func (c *Client) Limits(ctx context.Context) (stretto.Limits, error) {
+	catalog, err := c.db.Catalog(ctx, c.queue)
+	return catalog.Limits, err
+}
+
+func temporalDown(err error) error {
+	return fmt.Errorf("the Temporal service is %w: %w", stretto.ErrUnavailable, err)
+}
+
+// ref checks an id from the caller. A subagent's conversation, whose id has a
+// slash, is only reached through its root.
+func (c *Client) ref(conversation string) (protocol.Ref, error) {
+	return c.db.Ref(conversation), db.CheckID("conversation", conversation)
+}

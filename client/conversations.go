@@ -1,0 +1,161 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/text"
+)
+
+const (
+	defaultPage = 100
+	maxPage     = 1000
+)
+
+// Page selects part of a list.
+type Page struct {
+	// Cursor is the Next of the page before, or empty for the first.
+	Cursor string
+	// Limit is 100 by default, and at most 1000.
+	Limit int
+}
+
+func (p Page) parse() (cursor int64, limit int, err error) {
+	if p.Limit < 0 || p.Limit > maxPage {
+		return 0, 0, db.Errorf(stretto.ErrInvalid, "a page's limit is between 1 and %d", maxPage)
+	}
+	if p.Cursor != "" {
+		if cursor, err = strconv.ParseInt(p.Cursor, 10, 64); err != nil || cursor < 0 {
+			return 0, 0, db.Errorf(stretto.ErrInvalid, "bad cursor %q", text.Clip(p.Cursor, 40))
+		}
+	}
+	if p.Limit == 0 {
+		p.Limit = defaultPage
+	}
+	return cursor, p.Limit, nil
+}
+
+func cursorOf(n int64) string {
+	if n == 0 {
+		return ""
+	}
+	return strconv.FormatInt(n, 10)
+}
+
+// Filter selects conversations. The zero value selects all.
+type Filter struct {
+	// Scope selects those that have all these pairs.
+	Scope stretto.Scope
+	State stretto.ConversationState
+	// IdleBefore selects those whose latest event is older.
+	IdleBefore time.Time
+}
+
+// ConversationList is a page of conversations, the newest first.
+type ConversationList struct {
+	Conversations []stretto.Conversation `json:"conversations"`
+	Next          string                 `json:"next,omitempty"`
+}
+
+// Conversations lists conversations. Subagents are listed as their tasks.
+func (c *Client) Conversations(ctx context.Context, f Filter, p Page) (ConversationList, error) {
+	cursor, limit, err := p.parse()
+	if err != nil {
+		return ConversationList{}, err
+	}
+	switch f.State {
+	case "", stretto.ConversationQueued, stretto.ConversationRunning, stretto.ConversationWaiting,
+		stretto.ConversationBackground, stretto.ConversationSettled:
+	default:
+		return ConversationList{}, db.Errorf(stretto.ErrInvalid,
+			"state %q is not queued, running, waiting, background or settled", text.Clip(string(f.State), 40))
+	}
+	found, next, err := c.db.Conversations(ctx, db.Filter{Scope: f.Scope, State: f.State, IdleBefore: f.IdleBefore, Before: cursor, Limit: limit})
+	return ConversationList{append([]stretto.Conversation{}, found...), cursorOf(next)}, err
+}
+
+// Conversation returns a conversation's state, with its pending approvals.
+func (c *Client) Conversation(ctx context.Context, conversation string) (stretto.Conversation, error) {
+	if _, err := c.ref(conversation); err != nil {
+		return stretto.Conversation{}, err
+	}
+	return c.db.Conversation(ctx, conversation)
+}
+
+// Transcript is a page of messages, the oldest first.
+type Transcript struct {
+	Messages []stretto.Message `json:"messages"`
+	// Seq, on the last page, is where to resume [Client.Events] for what follows.
+	Seq  int64  `json:"seq"`
+	Next string `json:"next,omitempty"`
+}
+
+// Transcript reads a conversation's messages, summarised ones included.
+func (c *Client) Transcript(ctx context.Context, conversation string, p Page) (Transcript, error) {
+	ref, err := c.ref(conversation)
+	if err != nil {
+		return Transcript{}, err
+	}
+	return c.transcript(ctx, ref, p)
+}
+
+func (c *Client) transcript(ctx context.Context, ref protocol.Ref, p Page) (Transcript, error) {
+	cursor, limit, err := p.parse()
+	if err != nil {
+		return Transcript{}, err
+	}
+	page, err := c.db.Messages(ctx, ref, int(cursor), limit)
+	t := Transcript{Messages: append([]stretto.Message{}, page.Messages...), Seq: page.Seq}
+	if end := cursor + int64(len(page.Messages)); end < int64(page.Total) {
+		t.Next = cursorOf(end)
+	}
+	return t, err
+}
+
+// Cancel stops a conversation's whole tree: its turns, queued ones too, and its
+// tasks. It returns once the request is recorded. The next message works as usual.
+func (c *Client) Cancel(ctx context.Context, conversation string) error {
+	ref, err := c.ref(conversation)
+	if err != nil {
+		return err
+	}
+	return c.db.Cancel(ctx, protocol.Cancel{Ref: ref})
+}
+
+// Delete stops a conversation and removes it from the store, with its
+// subagents, usage and notes. Its workflow histories stay in Temporal until the
+// namespace's retention ends.
+func (c *Client) Delete(ctx context.Context, conversation string) error {
+	if _, err := c.ref(conversation); err != nil {
+		return err
+	}
+	return c.db.Delete(ctx, conversation)
+}
+
+// DeleteAll is [Client.Delete] for every conversation that f selects, and
+// returns how many that was. It refuses a filter that selects everything.
+func (c *Client) DeleteAll(ctx context.Context, f Filter) (deleted int, err error) {
+	if len(f.Scope) == 0 && f.State == "" && f.IdleBefore.IsZero() {
+		return 0, db.Errorf(stretto.ErrInvalid, "say which conversations to delete: by scope, state or age")
+	}
+	for {
+		// Small pages, so that a conversation has little time to revive after being listed.
+		list, err := c.Conversations(ctx, f, Page{Limit: 16})
+		if err != nil || len(list.Conversations) == 0 {
+			return deleted, err
+		}
+		for _, conversation := range list.Conversations {
+			switch err := c.Delete(ctx, conversation.ID); {
+			case err == nil:
+				deleted++
+			case !errors.Is(err, stretto.ErrNotFound):
+				return deleted, err
+			}
+		}
+	}
+}

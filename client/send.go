@@ -1,0 +1,62 @@
+package client
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/nudge"
+	"github.com/stretto/stretto/internal/observe"
+)
+
+// Message is what a user says.
+type Message struct {
+	Text string
+	// Parts follow Text: more text, and images and PDFs from [stretto.Media].
+	Parts []stretto.Part
+	// Agent answers this message and later ones. The default is the
+	// conversation's, or for a new one the worker's first.
+	Agent string
+	// ID makes sending safe to repeat: the same id gets the same turn.
+	ID   string
+	Mode stretto.Mode
+	// Scope is fixed by a conversation's first message. Later ones may repeat it or leave it out.
+	Scope stretto.Scope
+}
+
+// Send stores a message, creating the conversation if it is new, and returns
+// its turn at once.
+//
+// If the error is [stretto.ErrUnavailable], the message may have been stored,
+// and will then run when the outage ends. Give it an ID to send it again safely.
+func (c *Client) Send(ctx context.Context, conversation string, m Message) (*Turn, error) {
+	return c.send(ctx, conversation, "", m)
+}
+
+// SendToTask continues a subagent, behind any continuations that it already has.
+// The answer is also announced to its parent.
+func (c *Client) SendToTask(ctx context.Context, conversation, task string, m Message) (*Turn, error) {
+	if task == "" {
+		return nil, db.Errorf(stretto.ErrInvalid, "the task's id is empty")
+	}
+	return c.send(ctx, conversation, task, m)
+}
+
+func (c *Client) send(ctx context.Context, conversation, task string, m Message) (*Turn, error) {
+	var parts []stretto.Part
+	if m.Text != "" {
+		parts = append(parts, stretto.Part{Type: stretto.PartText, Text: m.Text})
+	}
+	r, err := c.db.Accept(ctx, db.Send{
+		Conversation: conversation, Task: task, Queue: c.queue, Parts: append(parts, m.Parts...),
+		Agent: m.Agent, ID: m.ID, Mode: m.Mode, Scope: m.Scope, Trace: observe.Inject(ctx),
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := nudge.Send(ctx, c.temporal, r.Wake); err != nil {
+		return nil, fmt.Errorf("the message is stored as turn %d and will run later, but %w", r.Turn, temporalDown(err))
+	}
+	return &Turn{Conversation: conversation, Task: r.Task, Number: r.Turn, client: c, ref: r.TurnRef}, nil
+}

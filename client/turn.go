@@ -1,0 +1,155 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"strings"
+	"time"
+
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/nudge"
+	"github.com/stretto/stretto/internal/protocol"
+)
+
+// Turn is a handle on one turn.
+type Turn struct {
+	Conversation string
+	// Task is set if the message went to a subagent. Number then counts that subagent's turns.
+	Task   string
+	Number int
+
+	client *Client
+	ref    protocol.TurnRef
+}
+
+// Turn returns a handle on an earlier turn, such as one that another process started.
+func (c *Client) Turn(ctx context.Context, conversation string, number int) (*Turn, error) {
+	ref, err := c.ref(conversation)
+	if err != nil {
+		return nil, err
+	}
+	state, err := c.db.Turn(ctx, protocol.TurnRef{Ref: ref, Turn: number})
+	if err != nil {
+		return nil, err
+	}
+	return &Turn{Conversation: conversation, Number: number, client: c, ref: protocol.TurnRef{Ref: state.Ref, Turn: number}}, nil
+}
+
+// TurnError is returned for a turn that ended without completing.
+type TurnError struct{ Answer stretto.Answer }
+
+func (e *TurnError) Error() string {
+	msg := fmt.Sprintf("turn %d ended as %s", e.Answer.Turn, e.Answer.Status)
+	if e.Answer.Error != "" {
+		msg += ": " + e.Answer.Error
+	}
+	return msg
+}
+
+// Events yields the turn's events from its start, and ends after turn_finished.
+func (t *Turn) Events(ctx context.Context) iter.Seq2[stretto.Event, error] {
+	return func(yield func(stretto.Event, error) bool) {
+		for e, err := range t.follow(ctx) {
+			if (err != nil || e.Turn == t.Number) && (!yield(e, err) || t.endsWith(e)) {
+				return
+			}
+		}
+	}
+}
+
+// EventsUntilSettled yields all the conversation's events from the turn's
+// message on, until it has settled: the turn, its tasks and their wake-ups
+// are over. For a subagent, it ends with this continuation.
+func (t *Turn) EventsUntilSettled(ctx context.Context) iter.Seq2[stretto.Event, error] {
+	return func(yield func(stretto.Event, error) bool) {
+		ended := false
+		for e, err := range t.follow(ctx) {
+			ended = ended || t.endsWith(e)
+			runOver := t.Task != "" && (e.Type == stretto.EventTaskUpdated && e.Task == "" && !e.State.Live() ||
+				t.endsWith(e) && e.Status == stretto.StatusCancelled)
+			if !yield(e, err) || ended && (runOver || e.Type == stretto.EventSettled) {
+				return
+			}
+		}
+	}
+}
+
+// Wait returns the turn's answer. If the turn did not complete, the error is a
+// [*TurnError] and the answer holds what there is. Background work may go on;
+// see [Turn.WaitSettled].
+func (t *Turn) Wait(ctx context.Context) (stretto.Answer, error) { return t.answer(t.Events(ctx)) }
+
+// WaitSettled is [Turn.Wait] for the answer after any background work: that of
+// the last wake-up turn before the conversation settles, if there was one.
+func (t *Turn) WaitSettled(ctx context.Context) (stretto.Answer, error) {
+	return t.answer(t.EventsUntilSettled(ctx))
+}
+
+// Cancel cancels the turn with its foreground calls and subagents. Background tasks go on.
+func (t *Turn) Cancel(ctx context.Context) error { return t.client.db.CancelTurn(ctx, t.ref) }
+
+func (t *Turn) endsWith(e stretto.Event) bool {
+	return e.Type == stretto.EventTurnFinished && e.Turn == t.Number
+}
+
+func (t *Turn) answer(events iter.Seq2[stretto.Event, error]) (a stretto.Answer, _ error) {
+	wakeUp := 0
+	for e, err := range events {
+		switch {
+		case err != nil:
+			return stretto.Answer{}, err
+		case e.Type == stretto.EventTurnStarted && e.Cause == stretto.CauseTask && a.Status != "":
+			wakeUp = e.Turn
+		case t.endsWith(e), e.Type == stretto.EventTurnFinished && e.Turn == wakeUp:
+			a = stretto.Answer{Conversation: t.Conversation, Turn: e.Turn, Status: e.Status, Text: e.Text, Error: e.Error, Usage: *e.Usage}
+		}
+	}
+	if a.Status != stretto.StatusCompleted {
+		return a, &TurnError{a}
+	}
+	return a, nil
+}
+
+func (t *Turn) follow(ctx context.Context) iter.Seq2[stretto.Event, error] {
+	return func(yield func(stretto.Event, error) bool) {
+		state, err := t.client.db.Turn(ctx, t.ref)
+		if err != nil {
+			yield(stretto.Event{}, err)
+			return
+		}
+		checked := time.Now()
+		t.client.follow(ctx, state.Ref, state.Seq, yield, func() error {
+			if time.Since(checked) < 2*time.Second {
+				return nil
+			}
+			checked = time.Now()
+			return t.refusal(ctx)
+		})
+	}
+}
+
+// refusal finds out whether the turn has not begun because the workers have
+// another store. They cannot say so in this one.
+func (t *Turn) refusal(ctx context.Context) error {
+	if state, err := t.client.db.Turn(ctx, t.ref); err != nil || !state.Unserved {
+		return nil // reading the events reports a lasting error
+	}
+	ctx, cancel := context.WithTimeout(ctx, nudge.Timeout)
+	defer cancel()
+	id := protocol.ConversationWorkflow(t.ref.Conversation)
+	described, _ := t.client.temporal.DescribeWorkflowExecution(ctx, id, "")
+	info := described.GetWorkflowExecutionInfo()
+	if info.GetStatus() != enumspb.WORKFLOW_EXECUTION_STATUS_FAILED {
+		return nil
+	}
+	failure, ok := errors.AsType[*temporal.ApplicationError](t.client.temporal.GetWorkflow(ctx, id, info.GetExecution().GetRunId()).Get(ctx, nil))
+	if ok && failure.Type() == protocol.ErrorWrongStore && strings.Contains(failure.Message(), "belongs to store "+t.ref.Store) {
+		return errors.New(failure.Message())
+	}
+	return nil
+}

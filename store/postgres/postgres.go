@@ -1,0 +1,77 @@
+// Package postgres keeps Stretto's store in PostgreSQL, for workers on several
+// hosts. Its tables are named stretto_… and go in the first schema of the
+// connection's search path.
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	"go.temporal.io/sdk/converter"
+
+	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/secret"
+	"github.com/stretto/stretto/store"
+)
+
+// Options configures [Open] and [New].
+type Options struct {
+	// Codec, if set, encodes every stored value, for example to encrypt it.
+	// Ids, scopes, states and usage figures stay readable.
+	Codec converter.PayloadCodec
+	// NoMigrate refuses a schema that is not current instead of upgrading it,
+	// for a role that may not change tables.
+	NoMigrate bool
+}
+
+const (
+	defaultConns   = 16
+	connectTimeout = 5 * time.Second
+)
+
+// Open connects to a postgres:// URL and migrates the schema, which is safe
+// when several processes do so at once. It takes at most one Options.
+func Open(ctx context.Context, url string, opts ...Options) (*store.Store, error) {
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil { // pgx's message quotes the URL, and cannot always find the password in it
+		return nil, errors.New("the store's URL is malformed; write it as postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters escaped")
+	}
+	c := config.ConnConfig
+	if c.Password != c.User && c.Password != c.Database { // or the scrubber would blank those names
+		secret.Register(c.Password)
+	}
+	if c.ConnectTimeout == 0 {
+		c.ConnectTimeout = connectTimeout
+	}
+	if !strings.Contains(url, "pool_max_conns") {
+		config.MaxConns = max(config.MaxConns, defaultConns)
+	}
+	pool, err := pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
+		return nil, fmt.Errorf("opening the store: %w", err)
+	}
+	return open(ctx, newDriver(pool, true), opts)
+}
+
+// New is [Open] on a pool that the caller owns and closes. The store opens one
+// more connection, with the pool's settings, to listen for notifications.
+func New(ctx context.Context, pool *pgxpool.Pool, opts ...Options) (*store.Store, error) {
+	return open(ctx, newDriver(pool, false), opts)
+}
+
+func open(ctx context.Context, driver *driver, opts []Options) (*store.Store, error) {
+	var o Options
+	if len(opts) > 0 {
+		o = opts[0]
+	}
+	d, err := db.Open(ctx, driver, db.Options{Codec: o.Codec, NoMigrate: o.NoMigrate})
+	if err != nil {
+		c := driver.pool.Config().ConnConfig
+		return nil, fmt.Errorf("opening the store in database %q at %s:%d: %w", c.Database, c.Host, c.Port, err)
+	}
+	return (*store.Store)(db.NewHandle(d)), nil
+}

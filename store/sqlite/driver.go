@@ -1,0 +1,231 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"time"
+
+	sqlite "modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/stretto/stretto/internal/db"
+)
+
+const (
+	readers  = 4
+	maxBatch = 64
+	busyWait = 10 * time.Second
+)
+
+var errClosed = errors.New("it has been closed")
+
+// driver has one writer, which commits all the transactions that are waiting
+// with one sync, and a few readers.
+type driver struct {
+	pool    *sql.DB
+	writer  *conn
+	writes  chan *write
+	readers chan *conn
+	opened  int // readers
+	peers   peers
+
+	once    sync.Once
+	closed  chan struct{}
+	stopped chan struct{}
+}
+
+type write struct {
+	fn   func(db.Tx) error
+	err  error
+	done chan struct{}
+}
+
+func newDriver(ctx context.Context, path string) (*driver, error) {
+	dsn := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: url.Values{
+		"_pragma": {fmt.Sprintf("busy_timeout(%d)", busyWait.Milliseconds()), "synchronous(full)", "temp_store(memory)"},
+	}.Encode()}
+	pool, err := sql.Open("sqlite", dsn.String())
+	if err != nil {
+		return nil, err
+	}
+	d := &driver{
+		pool: pool, writes: make(chan *write), readers: make(chan *conn, readers),
+		closed: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	if d.writer, err = d.connect(ctx); err != nil {
+		_ = pool.Close()
+		return nil, err
+	}
+	go d.commitLoop()
+	err = d.useWAL(ctx)
+	for ; err == nil && d.opened < readers; d.opened++ {
+		var c *conn
+		if c, err = d.connect(ctx); err != nil {
+			break
+		}
+		d.readers <- c
+	}
+	if err != nil {
+		_ = d.Close()
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *driver) connect(ctx context.Context) (*conn, error) {
+	c, err := d.pool.Conn(ctx)
+	return &conn{conn: c, statements: map[string]*sql.Stmt{}}, err
+}
+
+// useWAL retries by itself: changing the journal mode ignores the busy timeout.
+func (d *driver) useWAL(ctx context.Context) error {
+	for deadline := time.Now().Add(busyWait); ; time.Sleep(5 * time.Millisecond) {
+		_, err := d.writer.conn.ExecContext(ctx, `PRAGMA journal_mode = wal`)
+		if e, ok := errors.AsType[*sqlite.Error](err); !ok || e.Code()&0xff != sqlite3.SQLITE_BUSY || time.Now().After(deadline) {
+			return err
+		}
+	}
+}
+
+func (d *driver) Blob() string { return "BLOB" }
+
+func (d *driver) HasTable(tx db.Tx, name string) (found bool, err error) {
+	err = tx.Query(`SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?`, []any{name}, func(db.Row) error {
+		found = true
+		return nil
+	})
+	return found, err
+}
+
+func (d *driver) Read(ctx context.Context, fn func(db.Tx) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-d.closed:
+		return errClosed
+	case c := <-d.readers:
+		defer func() { d.readers <- c }()
+		if err := c.Exec(`BEGIN`); err != nil {
+			return err
+		}
+		defer func() { _ = c.Exec(`ROLLBACK`) }()
+		return fn(c)
+	}
+}
+
+func (d *driver) Write(ctx context.Context, fn func(db.Tx) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	w := &write{fn: fn, done: make(chan struct{})}
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-d.closed:
+		return errClosed
+	case d.writes <- w:
+		<-w.done
+		return w.err
+	}
+}
+
+func (d *driver) commitLoop() {
+	defer close(d.stopped)
+	for {
+		select {
+		case <-d.closed:
+			return
+		case w := <-d.writes:
+			batch, err := d.commit(w)
+			for _, w := range batch {
+				if err != nil {
+					w.err = err // even a refusal may rest on a write that is now undone
+				}
+				close(w.done)
+			}
+		}
+	}
+}
+
+// commit runs w and whatever else is waiting, each in a savepoint.
+func (d *driver) commit(w *write) (batch []*write, err error) {
+	c := d.writer
+	c.topics = c.topics[:0]
+	batch = append(batch, w)
+	if err := c.Exec(`BEGIN IMMEDIATE`); err != nil {
+		return batch, err
+	}
+	for w != nil && err == nil {
+		if err = d.apply(w, len(batch) == 1); err != nil || len(batch) == maxBatch {
+			break
+		}
+		select {
+		case w = <-d.writes:
+			batch = append(batch, w)
+		default:
+			w = nil
+		}
+	}
+	var ports []int
+	if err == nil {
+		ports = d.peers.ports(c)
+		err = c.Exec(`COMMIT`)
+	}
+	if err != nil {
+		_ = c.Exec(`ROLLBACK`)
+		return batch, err
+	}
+	d.peers.tell(ports, c.topics)
+	return batch, nil
+}
+
+// apply returns an error only if the whole batch is lost. The first write needs
+// no savepoint, since its failure can end the transaction.
+func (d *driver) apply(w *write, first bool) error {
+	c := d.writer
+	if first {
+		return call(w.fn, c)
+	}
+	if err := c.Exec(`SAVEPOINT one`); err != nil {
+		return err
+	}
+	if w.err = call(w.fn, c); w.err != nil && c.Exec(`ROLLBACK TO one`) != nil {
+		return w.err // SQLite has rolled everything back, as it does on a full disk
+	}
+	return c.Exec(`RELEASE one`)
+}
+
+// call keeps one caller's panic, in a codec perhaps, from ending the process.
+func call(fn func(db.Tx) error, tx db.Tx) (err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("panic: %v\n%s", r, debug.Stack())
+		}
+	}()
+	return fn(tx)
+}
+
+func (d *driver) Close() (err error) {
+	d.once.Do(func() {
+		d.stopListening()
+		close(d.closed)
+		<-d.stopped
+		d.peers.close()
+		for range d.opened {
+			(<-d.readers).close()
+		}
+		d.writer.close()
+		err = d.pool.Close()
+	})
+	return err
+}

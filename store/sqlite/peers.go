@@ -1,0 +1,138 @@
+package sqlite
+
+import (
+	"context"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/stretto/stretto/internal/db"
+)
+
+// SQLite cannot notify other processes. So each one that listens keeps a
+// loopback UDP port in a table, and a writer sends its topics there after the
+// commit. A datagram only prompts a read: a lost one costs a delay, and a
+// forged one nothing.
+
+const (
+	renewEvery        = 30 * time.Second
+	topicsPerDatagram = 200
+)
+
+var loopback = net.IPv4(127, 0, 0, 1)
+
+type peers struct {
+	mu       sync.Mutex
+	socket   *net.UDPConn
+	listened bool
+}
+
+// open returns this process's socket, or nil where it may have none.
+func (p *peers) open() *net.UDPConn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.socket == nil {
+		p.socket, _ = net.ListenUDP("udp4", &net.UDPAddr{IP: loopback})
+	}
+	return p.socket
+}
+
+func portOf(socket *net.UDPConn) int { return socket.LocalAddr().(*net.UDPAddr).Port }
+
+// ports lists the listeners for a batch that has topics.
+func (p *peers) ports(c *conn) (ports []int) {
+	if len(c.topics) == 0 {
+		return nil
+	}
+	// The table is absent until someone has listened.
+	_ = c.Query(`SELECT port FROM stretto_listeners`, nil, func(r db.Row) error {
+		var port int
+		err := r.Scan(&port)
+		ports = append(ports, port)
+		return err
+	})
+	return ports
+}
+
+func (p *peers) tell(ports []int, topics []string) {
+	for _, port := range ports {
+		socket := p.open()
+		if socket == nil || port == portOf(socket) {
+			continue
+		}
+		for some := range slices.Chunk(topics, topicsPerDatagram) {
+			_, _ = socket.WriteToUDP([]byte(strings.Join(some, " ")), &net.UDPAddr{IP: loopback, Port: port})
+		}
+	}
+}
+
+func (d *driver) Listen(deliver func(topics []string)) {
+	socket := d.peers.open()
+	if socket == nil {
+		return // readers still recheck by themselves
+	}
+	d.peers.mu.Lock()
+	d.peers.listened = true
+	d.peers.mu.Unlock()
+	go func() {
+		buffer := make([]byte, 16<<10)
+		for {
+			n, _, err := socket.ReadFromUDP(buffer)
+			select {
+			case <-d.closed:
+				return
+			default:
+			}
+			if err == nil && n > 0 {
+				deliver(strings.Split(string(buffer[:n]), " "))
+			}
+		}
+	}()
+	go func() {
+		d.register(portOf(socket))
+		deliver(nil)
+		for {
+			select {
+			case <-d.closed:
+				return
+			case <-time.After(renewEvery):
+				d.register(portOf(socket))
+			}
+		}
+	}()
+}
+
+// register also removes the ports of processes that died without a word.
+func (d *driver) register(port int) {
+	_ = d.Write(context.Background(), func(tx db.Tx) error {
+		now := time.Now()
+		if err := tx.Exec(`CREATE TABLE IF NOT EXISTS stretto_listeners (port INTEGER PRIMARY KEY, seen INTEGER NOT NULL)`); err != nil {
+			return err
+		}
+		if err := tx.Exec(`DELETE FROM stretto_listeners WHERE seen < ?`, now.Add(-3*renewEvery).Unix()); err != nil {
+			return err
+		}
+		return tx.Exec(`INSERT OR REPLACE INTO stretto_listeners (port, seen) VALUES (?, ?)`, port, now.Unix())
+	})
+}
+
+func (d *driver) stopListening() {
+	d.peers.mu.Lock()
+	socket, listened := d.peers.socket, d.peers.listened
+	d.peers.mu.Unlock()
+	if listened {
+		_ = d.Write(context.Background(), func(tx db.Tx) error {
+			return tx.Exec(`DELETE FROM stretto_listeners WHERE port = ?`, portOf(socket))
+		})
+	}
+}
+
+func (p *peers) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.socket != nil {
+		_ = p.socket.Close()
+	}
+}
