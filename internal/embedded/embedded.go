@@ -50,7 +50,8 @@ type Server struct {
 	close       func() error
 }
 
-// Start serves a folder. The context bounds only the start.
+// Start serves a folder, and returns once the server takes requests. The context
+// bounds only the wait for another process that is starting or stopping there.
 func Start(ctx context.Context, opts Options) (*Server, error) { return open(ctx, opts, false) }
 
 // Open serves a folder, or joins the process that does; the address and the UI

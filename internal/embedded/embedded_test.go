@@ -138,13 +138,15 @@ func TestAJoinerTakesOverAtTheSameAddress(t *testing.T) {
 			require.True(t, s.Joined)
 			require.Equal(t, owner.address, s.Address)
 			c := dial(t, s.Address)
+			work(t, c)
 			run := execute(t, c, "kept", awaitName)
+			_, err := c.QueryWorkflow(t.Context(), "kept", "", client.QueryTypeStackTrace) // it is waiting
+			require.NoError(t, err)
 
 			end(t, owner)
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
 			require.NoError(t, c.SignalWorkflow(ctx, "kept", "", "name", "heir"))
-			work(t, c)
 			require.Equal(t, "hello heir", result(t, run))
 		})
 	}

@@ -13,16 +13,19 @@ import (
 	"time"
 
 	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/server/common/authorization"
 	"go.temporal.io/server/common/config"
 	"go.temporal.io/server/common/metrics"
 	"go.temporal.io/server/common/primitives"
 	"go.temporal.io/server/temporal"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
 )
 
 const (
-	host = "127.0.0.1"
+	host         = "127.0.0.1"
+	readyTimeout = 20 * time.Second
 
 	// systemWorkersDelay keeps Temporal's own workers, which run schedules and
 	// batch operations, out of the way of a short command. A request that needs
@@ -87,6 +90,9 @@ func (in *instance) start(dir string) (err error) {
 			break
 		}
 	}
+	if err == nil {
+		err = in.awaitReady()
+	}
 	if err != nil {
 		return err
 	}
@@ -104,6 +110,26 @@ func (in *instance) start(dir string) (err error) {
 		}
 	})
 	return nil
+}
+
+// awaitReady is needed because the frontend refuses requests for a moment after it has started.
+func (in *instance) awaitReady() error {
+	conn, err := grpc.NewClient("passthrough:///"+loopback(in.ports.Frontend), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), readyTimeout)
+	defer cancel()
+	for {
+		_, err := workflowservice.NewWorkflowServiceClient(conn).GetSystemInfo(ctx, &workflowservice.GetSystemInfoRequest{})
+		if err == nil {
+			return nil
+		}
+		if !sleep(ctx, time.Millisecond) {
+			return fmt.Errorf("it did not become ready: %w", err)
+		}
+	}
 }
 
 func (in *instance) pickPorts() error {
