@@ -94,6 +94,6 @@ func newClient(config wire.Config, o Options) (*sdk.Client, error) {
 		options = append(options, option.WithHeader(name, value))
 	}
 	options = append(options, o.SDK...)
-	client := sdk.NewClient(append(options, option.WithMaxRetries(0), option.WithMiddleware(wire.LimitErrors))...)
+	client := sdk.NewClient(append(options, option.WithMaxRetries(0), option.WithMiddleware(wire.Middleware))...)
 	return &client, nil
 }

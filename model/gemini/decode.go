@@ -50,11 +50,15 @@ func (d *decoder) Event(_ string, event gjson.Result) {
 		if candidate.Get("index").Int() != 0 {
 			continue
 		}
+		reason := candidate.Get("finishReason").Str
+		if reason != "" && reason != "STOP" && reason != "FINISH_REASON_UNSPECIFIED" {
+			d.finish, d.why = reason, candidate.Get("finishMessage").Str
+		}
 		for _, p := range candidate.Get("content.parts").Array() {
 			d.part(p)
 		}
-		if reason := candidate.Get("finishReason").Str; reason != "" && reason != "FINISH_REASON_UNSPECIFIED" && (d.finish == "" || d.finish == "STOP") {
-			d.finish, d.why = reason, candidate.Get("finishMessage").Str
+		if reason == "STOP" {
+			d.finish = cmp.Or(d.finish, reason)
 		}
 	}
 }
@@ -102,7 +106,8 @@ func (d *decoder) sign(signature string) {
 
 func (d *decoder) function(f gjson.Result, signature string) {
 	name := f.Get("name").Str
-	if d.call != nil && name != "" && (name != d.call.name || f.Get("args").Exists() || !f.Get("partialArgs").Exists() && f.Get("willContinue").Bool()) {
+	header := f.Get("args").Exists() || !f.Get("partialArgs").Exists() && f.Get("willContinue").Bool()
+	if d.call != nil && name != "" && (name != d.call.name || header) {
 		d.reply.Fail(wire.Transient("the server began a call before it had finished the one before"))
 	}
 	if d.call == nil {
@@ -118,7 +123,9 @@ func (d *decoder) function(f gjson.Result, signature string) {
 	c := d.call
 	c.id, c.signature = cmp.Or(c.id, f.Get("id").Str), cmp.Or(c.signature, signature)
 	d.reply.Hold(c.add(f, d.reply.MaxArgumentBytes))
-	if !d.reply.Fits(c.size) || f.Get("willContinue").Bool() {
+	// Values streamed one by one make an object wherever they are cut.
+	cut := d.finish != "" && (c.root != nil || name == "")
+	if !d.reply.Fits(c.size) || f.Get("willContinue").Bool() || cut {
 		return
 	}
 	slot := d.reply.Call(c.name, c.arguments(), d.reply.Vendor(c.id, partData{c.signature}))
@@ -132,13 +139,13 @@ func (d *decoder) function(f gjson.Result, signature string) {
 func (d *decoder) End(bool) {
 	switch d.finish {
 	case "":
-	case "STOP", "MAX_TOKENS":
-		if d.finish == "STOP" && d.call == nil {
+	case "STOP":
+		if d.call == nil {
 			d.reply.Stop(stretto.StopEnd, "")
 		} else {
 			d.reply.Stop(stretto.StopLength, "")
 		}
-	case "CONTINUATION":
+	case "MAX_TOKENS", "CONTINUATION":
 		d.reply.Stop(stretto.StopLength, "")
 	case "MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "OTHER":
 		d.reply.Fail(wire.Transient("the reply ended with %s %s", d.finish, d.why))

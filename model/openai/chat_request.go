@@ -41,9 +41,15 @@ type chatFunction struct {
 
 type chatEncoder struct {
 	wire.Origin
-	model   string
-	options Options
-	dialect Dialect
+	model     string
+	options   Options
+	dialect   Dialect
+	atMistral bool // the server is Mistral's own, not just the model
+}
+
+// mistralRules also hold through a router, which passes ids and roles on as they are.
+func (e chatEncoder) mistralRules() bool {
+	return e.dialect == DialectMistral || e.dialect == DialectOpenRouter && mistralModel.MatchString(e.model)
 }
 
 // request has its own copy of e, so that a transcript can settle the dialect.
@@ -52,7 +58,7 @@ func (e chatEncoder) request(req stretto.ModelRequest) map[string]any {
 		e.dialect = e.heardDialect(req.Messages)
 	}
 	body := map[string]any{"model": e.model, "stream": true, "messages": e.messages(req)}
-	if e.dialect != DialectMistral || e.options.Provider == "ollama" { // Mistral refuses the field, and reports usage anyway
+	if !e.atMistral { // it refuses the field, and reports usage anyway
 		body["stream_options"] = map[string]any{"include_usage": true}
 	}
 	var tools []any
@@ -93,7 +99,7 @@ func (e chatEncoder) heardDialect(messages []stretto.Message) Dialect {
 }
 
 func (e chatEncoder) keepID(v *stretto.VendorData) bool {
-	if e.dialect == DialectMistral {
+	if e.mistralRules() {
 		return len(v.ID) == 9 && wire.SafeID.MatchString(v.ID) && !strings.ContainsAny(v.ID, "_-")
 	}
 	// Some models need their own punctuation back; others would refuse it.
@@ -121,7 +127,7 @@ func (e chatEncoder) messages(req stretto.ModelRequest) []chatMessage {
 		if len(parts) == 0 {
 			continue
 		}
-		if e.dialect == DialectMistral && len(turn.Results) > 0 {
+		if e.mistralRules() && len(turn.Results) > 0 {
 			out = append(out, chatMessage{Role: "assistant", Content: "I have the results."})
 		}
 		out = append(out, chatMessage{Role: "user", Content: chatContent(parts)})

@@ -34,8 +34,8 @@ var (
 	openAIModel  = regexp.MustCompile(`^(gpt-[5-9]|o[1-9])`)
 )
 
-// chooseDialect returns "" if only the server's replies can tell.
-func chooseDialect(o Options, baseURL, model string) (Dialect, error) {
+// serverDialect returns "" unless the options say whose server it is.
+func serverDialect(o Options, baseURL string) (Dialect, error) {
 	if o.Dialect != "" {
 		if !slices.Contains(dialects, o.Dialect) {
 			return "", wire.Fatal("unknown dialect %q: use one of %v", o.Dialect, dialects)
@@ -49,15 +49,21 @@ func chooseDialect(o Options, baseURL, model string) (Dialect, error) {
 			}
 		}
 	}
-	switch provider := Dialect(strings.ToLower(o.Provider)); {
-	case provider != DialectOpenAI && slices.Contains(dialects, provider):
+	if provider := Dialect(strings.ToLower(o.Provider)); provider != DialectOpenAI && slices.Contains(dialects, provider) {
 		return provider, nil
-	case mistralModel.MatchString(model):
-		return DialectMistral, nil
-	case strings.HasPrefix(model, "deepseek-"):
-		return DialectDeepSeek, nil
-	case baseURL == "" || openAIModel.MatchString(model):
-		return DialectOpenAI, nil
 	}
 	return "", nil
+}
+
+// modelDialect returns "" if only the server's replies can tell.
+func modelDialect(baseURL, model string) Dialect {
+	switch {
+	case mistralModel.MatchString(model):
+		return DialectMistral
+	case strings.HasPrefix(model, "deepseek-"):
+		return DialectDeepSeek
+	case baseURL == "" || openAIModel.MatchString(model):
+		return DialectOpenAI
+	}
+	return ""
 }

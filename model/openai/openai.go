@@ -56,9 +56,9 @@ type Options struct {
 func NewChat(model string, opts ...Options) stretto.Model {
 	o := wire.One(opts)
 	m, base := newModel("openai-chat", "chat/completions", model, o)
-	dialect, err := chooseDialect(o, base, model)
+	dialect, err := serverDialect(o, base)
 	m.Err = cmp.Or(m.Err, err)
-	m.Request = chatEncoder{Origin: m.Origin, model: model, options: o, dialect: dialect}.request
+	m.Request = chatEncoder{Origin: m.Origin, model: model, options: o, dialect: cmp.Or(dialect, modelDialect(base, model)), atMistral: dialect == DialectMistral}.request
 	m.Decoder = newChatDecoder
 	return m
 }
@@ -116,7 +116,7 @@ func newClient(config wire.Config, o Options, baseURL string) (*sdk.Client, erro
 		options = append(options, option.WithHeader(name, value))
 	}
 	options = append(options, o.SDK...)
-	options = append(options, option.WithMaxRetries(0), option.WithMiddleware(wire.LimitErrors))
+	options = append(options, option.WithMaxRetries(0), option.WithMiddleware(wire.Middleware))
 	if sdkReadsEnvironment {
 		return new(sdk.NewClient(options...)), nil
 	}

@@ -1,6 +1,7 @@
 package seal
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,7 +11,10 @@ import (
 // MaxCalls is the most calls that one reply may open.
 const MaxCalls = 4096
 
-const maxName = 4096
+const (
+	maxName  = 4096
+	maxTwins = 32 // how far back a repeat is looked for
+)
 
 // ErrTooManyCalls is the error for a reply with more than [MaxCalls].
 var ErrTooManyCalls = fmt.Errorf("the reply has more than %d tool calls", MaxCalls)
@@ -55,6 +59,8 @@ type call struct {
 	id, name   string
 	args       arguments
 	twin       *call // an earlier call, of which this may be only a repeat
+	shadows    bool  // it began under the index of the call before it
+	fickle     bool  // its id has changed from one delta to another
 }
 
 // Add takes a delta and returns the key of its call, or -1 if it has none.
@@ -70,9 +76,8 @@ func (cs *Calls) Add(d Delta) (key int, err error) {
 		cs.Stray += len(trim(d.Arguments))
 		return c.key, nil
 	}
-	if c.id == "" {
-		c.id = d.ID
-	}
+	c.id = cmp.Or(c.id, d.ID)
+	c.fickle = c.fickle || d.ID != "" && d.ID != c.id
 	c.name = joinName(c.name, d.Name)
 	if len(c.name) > maxName {
 		return -1, errors.New("a tool call's name does not end")
@@ -92,7 +97,7 @@ func (cs *Calls) Add(d Delta) (key int, err error) {
 func (cs *Calls) Ready() (sealed []Call) {
 	for ; cs.next < len(cs.calls); cs.next++ {
 		c, later := cs.calls[cs.next], cs.calls[cs.next+1:]
-		replaced := len(later) > 0 && (later[0].index == c.index || c.twin != nil && c.twin.index == c.index)
+		replaced := len(later) > 0 && (later[0].index == c.index || c.shadows)
 		named := c.name != "" && (cs.offered(c.name) || !cs.begins(c.name))
 		switch {
 		case c.repeats() && (c.args.complete || replaced):
@@ -147,7 +152,7 @@ func (cs *Calls) begins(name string) bool {
 
 // repeats reports whether c has said nothing that its twin did not.
 func (c *call) repeats() bool {
-	for twin := c.twin; twin != nil; twin = twin.twin {
+	for twin, n := c.twin, 0; twin != nil && n < maxTwins; twin, n = twin.twin, n+1 {
 		mine, theirs := c.args.text.String(), twin.args.text.String()
 		if c.args.blank() || strings.HasPrefix(theirs, mine) || c.args.complete && sameObject(mine, theirs) {
 			return true

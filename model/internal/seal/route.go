@@ -1,6 +1,9 @@
 package seal
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // route finds the call that d belongs to, or opens one. Where the wire allows
 // two readings it takes the one that runs fewer calls.
@@ -58,7 +61,8 @@ func (cs *Calls) routeNewIndex(d Delta) *call {
 	switch {
 	case d.Name == "" && d.ID == "" && !piece:
 	case d.Name == "" && (piece || c.args.open()) && cs.unfinished(c):
-	case d.Name == c.name && d.ID == "" && piece && c.args.open() && !opensObject(d.Arguments):
+	case d.Name == c.name && d.ID == "" && c.id != "" && cs.continues(d, c):
+	case d.Name == c.name && c.args.open() && piece && !opensObject(d.Arguments):
 	default:
 		return cs.open(d, nil)
 	}
@@ -69,8 +73,12 @@ func (cs *Calls) routeNewIndex(d Delta) *call {
 // of a server that gives all calls one index.
 func (cs *Calls) routeNewID(d Delta, c *call) *call {
 	late := c.id == "" && !cs.settled(c) && (c.name == "" || d.Name == c.name && !c.args.complete)
-	if late || cs.continues(d, c) || d.Name == "" && cs.unfinished(c) {
+	afresh := !c.fickle && c.args.open() && (trim(d.Arguments) == "" || opensObject(d.Arguments))
+	switch {
+	case late, cs.continues(d, c) && !afresh, d.Name == "" && cs.unfinished(c):
 		return c
+	case c.fickle && d.Name == c.name:
+		return cs.open(d, c)
 	}
 	return cs.open(d, nil)
 }
@@ -106,8 +114,9 @@ func (cs *Calls) unfinished(c *call) bool { return !cs.settled(c) && !c.args.fin
 
 func (cs *Calls) open(d Delta, twin *call) *call {
 	c := &call{key: len(cs.calls), index: d.Index, twin: twin}
+	c.shadows = cs.last != nil && cs.last.index == d.Index
 	if twin != nil {
-		c.id = twin.id
+		c.id, c.shadows = cmp.Or(d.ID, twin.id), c.shadows || twin.index == d.Index
 	}
 	cs.calls = append(cs.calls, c)
 	return c

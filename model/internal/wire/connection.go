@@ -6,7 +6,10 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"time"
+
+	"github.com/stretto/stretto/internal/secret"
 )
 
 const (
@@ -37,8 +40,14 @@ var Client = &http.Client{
 	},
 }
 
-// LimitErrors is SDK middleware. Without it they read an error's body to its end.
-func LimitErrors(req *http.Request, next func(*http.Request) (*http.Response, error)) (*http.Response, error) {
+// Middleware is the SDKs' innermost. It registers keys that were given as SDK
+// options, and bounds an error's body, which the SDKs would read to its end.
+func Middleware(req *http.Request, next func(*http.Request) (*http.Response, error)) (*http.Response, error) {
+	token, isToken := strings.CutPrefix(req.Header.Get("Authorization"), "Bearer ")
+	if !isToken {
+		token = "" // a signature is new on each request
+	}
+	secret.Register(token, req.Header.Get("X-Api-Key"), req.Header.Get("Api-Key"))
 	res, err := next(req)
 	if err == nil && res.StatusCode >= http.StatusBadRequest {
 		res.Body = struct {
