@@ -1,0 +1,54 @@
+package agentsfile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/stretto/stretto/internal/secret"
+	"github.com/stretto/stretto/internal/text"
+)
+
+// fault is an error at a line of the file.
+type fault struct {
+	line    int
+	message string
+}
+
+func (f *fault) Error() string { return f.message }
+
+func faultAt(line int, format string, args ...any) error {
+	return &fault{line, fmt.Sprintf(format, args...)}
+}
+
+func faultf(n *yaml.Node, format string, args ...any) error { return faultAt(n.Line, format, args...) }
+
+// locate gives a fault its file's name, in the form that editors link.
+func locate(name string, err error) error {
+	if f, ok := errors.AsType[*fault](err); ok {
+		return fmt.Errorf("%s:%d: %s", name, f.line, secret.Scrub(f.message))
+	}
+	return err
+}
+
+// unknown says that word is no valid name of its kind, and which one is nearest.
+func unknown(kind, word string, valid []string) string {
+	message := fmt.Sprintf("unknown %s %s", kind, quote(word))
+	if len(valid) == 0 {
+		return message
+	}
+	// A name that holds the word, as max_output_tokens holds output, is a better
+	// guess than a short one that takes fewer edits.
+	nearest := text.Nearest(word, valid)
+	if len(word) >= 4 && !strings.HasPrefix(nearest, word[:2]) {
+		holding := slices.DeleteFunc(slices.Clone(valid), func(name string) bool { return !strings.Contains(name, word) })
+		nearest = cmp.Or(text.Nearest(word, holding), nearest)
+	}
+	return fmt.Sprintf("%s; did you mean %q?", message, nearest)
+}
+
+func quote(s string) string { return fmt.Sprintf("%q", text.Clip(s, 80)) }
