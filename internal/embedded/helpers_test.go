@@ -26,7 +26,7 @@ const (
 
 // TestMain doubles as another process that serves a folder until its stdin closes.
 func TestMain(m *testing.M) {
-	worker.SetBinaryChecksum("test") //nolint:staticcheck // else the first worker hashes this large binary
+	worker.SetBinaryChecksum("test") // else the first worker hashes this large binary
 	dir := os.Getenv(childDirVariable)
 	if dir == "" {
 		os.Exit(m.Run())
