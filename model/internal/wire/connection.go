@@ -85,7 +85,7 @@ func newConnection(parent context.Context, stall time.Duration) *connection {
 }
 
 func (c *connection) open(send func(context.Context, []byte) (*http.Response, error), body []byte) error {
-	res, err := send(c.ctx, body)
+	res, err := send(c.ctx, body) //nolint:bodyclose // close does
 	if res != nil && res.Body != nil {
 		c.body = res.Body
 		if res.StatusCode >= http.StatusMultipleChoices {
