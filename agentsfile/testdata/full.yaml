@@ -1,0 +1,74 @@
+x-thrifty: &thrifty
+  model: local/qwen3
+  temperature: 0
+providers:
+  local:
+    api: openai-chat
+    base_url: http://127.0.0.1:8080/v1
+    dialect: generic
+    stall_timeout: 90s
+tools:
+  weather:
+    description: Current weather for a city.
+    schema:
+      type: object
+      properties:
+        days: {type: integer, minimum: 1}
+        city: {type: string, description: "A name such as Tromsø."}
+      required: [city]
+      additionalProperties: false
+    http: http://127.0.0.1:9000/weather
+    effect: read
+    offload_after: 2s
+    timeout: 5m
+    approval: false
+  build:
+    command: [./build, --jobs, 2]
+    effect: idempotent
+    offload_after: never
+    gate: true
+  refund:
+    activity: Refund
+    task_queue: billing
+    heartbeat_timeout: 30s
+    parallel: true
+    approval: true
+    approval_expiry: 2d
+  deploy:
+    workflow: Deploy
+  ask:
+    external: true
+  run_shell:
+    approval: false
+mcp:
+  files:
+    command: [mcp-server-filesystem, .]
+    trust_hints: true
+    tools:
+      write_*: {approval: true}
+agents:
+  assistant:
+    <<: *thrifty
+    description: Does the work.
+    instructions: Answer briefly.
+    fallbacks:
+      - ollama/qwen3
+      - {model: local/org/small, max_output_tokens: 512}
+    context_window: 32000
+    tools: [weather, build, refund, deploy, ask, run_shell, "files.*"]
+    subagents: [researcher]
+    output_schema: {type: object}
+    dispatch: sequential
+    wake: false
+    reflect: true
+    task_queue: gpu
+    limits:
+      max_steps: 20
+  researcher:
+    <<: *thrifty
+    model: ollama/small
+    tools: [read_file, search_text]
+limits:
+  offload_after: 10s
+  max_shown_bytes: 32KiB
+  subagents: {max_concurrent: 32, max_depth: 2}
