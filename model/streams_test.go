@@ -287,3 +287,26 @@ func FuzzStream(f *testing.F) {
 		require.NoError(t, err, "the parts can be stored")
 	})
 }
+
+func TestSamplesWithEventsLostRepeatedOrSwappedCanBeContinued(t *testing.T) {
+	eachSample(t, func(t *testing.T, s sample) {
+		random := rand.New(rand.NewPCG(3, 0))
+		for range 20 {
+			events := s.events()
+			for range 1 + random.IntN(3) {
+				i, j := random.IntN(len(events)), random.IntN(len(events))
+				switch random.IntN(3) {
+				case 0:
+					events[i] = "\n"
+				case 1:
+					events = slices.Insert(events, i, events[j])
+				default:
+					events[i], events[j] = events[j], events[i]
+				}
+			}
+			req := answered(s.request(), play(t, s.api, s.request(), events).parts...)
+			req.Messages = append(req.Messages, user("Go on."))
+			sent(t, s.api, setup{}, req)
+		}
+	})
+}
