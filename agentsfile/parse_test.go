@@ -140,7 +140,7 @@ func TestAFaultNamesItsLine(t *testing.T) {
 		"{\n\"agents\": {},\n\"agents\": 1}": `3: duplicate key "agents"; it is first on line 2`,
 		"x-a: &a [*a]":                       `1: the file is nested too deeply`,
 
-		agent + "    instructons: x":                         `4: unknown key "instructons"; did you mean "instructions"?`,
+		agent + "    instruction: x":                         `4: unknown key "instruction"; did you mean "instructions"?`,
 		agent + "    tools:\n    - read_file\n    - red_fil": `6: unknown tool "red_fil"; did you mean "read_file"?`,
 		agent + "    tools: [shell]":                         `4: unknown tool "shell"; did you mean "run_shell"?`,
 		agent + "    tools: [read_file, read_file]":          `4: "read_file" is listed twice`,
@@ -162,6 +162,7 @@ func TestAFaultNamesItsLine(t *testing.T) {
 		agent + "    instructions: 'x\nlimits: {}\n":         `4: not valid YAML`,
 		agent + "    tools: *none\nlimits: {}":               `4: not valid YAML: unknown anchor`,
 		agent + "    instructions: caf\xe9":                  `4: this line is not UTF-8`,
+		agent + "    wake:\u00a0no\n    tools: []":           `4: this line has a no-break space`,
 		agent + "---\nlimits: {}":                            `4: a second document`,
 
 		agent + "limits: {timeout: 10}":             `4: timeout: "10" has no unit; write 10s`,

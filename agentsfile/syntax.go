@@ -76,7 +76,10 @@ func readYAML(source string) (*yaml.Node, error) {
 	}
 }
 
-var yamlPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+var (
+	yamlPrefix     = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	misplacedSpace = regexp.MustCompile(`^[ -]*([\w-]+:)?\x{a0}`)
+)
 
 // syntaxFault finds the line of a syntax error. The parser names the start of
 // the enclosing block, or no line, so this looks for the shortest start of the
@@ -97,8 +100,15 @@ func syntaxFault(source string, err error) error {
 	if indent := line[:len(line)-len(strings.TrimLeft(line, " \t-"))]; strings.Contains(indent, "\t") {
 		return faultAt(at, "this line is indented with a tab; YAML needs spaces")
 	}
+	for i := at - 1; i >= max(at-2, 0); i-- { // the parser may only notice on the next line
+		if misplacedSpace.MatchString(lines[i]) {
+			return faultAt(i+1, "this line has a no-break space where YAML needs a plain one")
+		}
+	}
 	hint := ""
 	switch {
+	case strings.HasPrefix(line, "```"):
+		hint = "; remove the Markdown fence"
 	case strings.Contains(reason, "mapping values are not allowed"):
 		hint = `; check the indentation, and quote a value that has ": " in it`
 	case strings.Contains(reason, "expected key"), strings.Contains(reason, "expected '-'"):

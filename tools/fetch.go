@@ -78,10 +78,9 @@ func fetched(resp *http.Response, raw bool, limit int) (stretto.Result, error) {
 	if err != nil {
 		return stretto.Result{}, err
 	}
-	// The bytes decide: a vendor refuses a whole request over one mislabelled image.
 	sniffed := http.DetectContentType(body)
 	if wire.IsMedia(sniffed) {
-		return result(sniffed, body), nil
+		return result(body), nil
 	}
 	contentType := resp.Header.Get("Content-Type")
 	if contentType == "" {

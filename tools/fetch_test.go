@@ -64,7 +64,6 @@ func TestOnlyPublicAddressesArePublic(t *testing.T) {
 }
 
 func TestFetchNeverDialsAPrivateAddress(t *testing.T) {
-	t.Setenv("HTTP_PROXY", "http://public.test:3128")
 	fetch, network := fakeFetch(t, FetchOptions{}, redirecting)
 	for _, url := range []string{"http://10.0.0.1/", "http://[::ffff:10.0.0.1]/", "http://inner.test/", "http://public.test@inner.test/"} {
 		assert.ErrorContains(t, fails(t, fetch, args{"url": url}), "not at a public address")

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"mime"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
@@ -82,8 +81,7 @@ func (o HTTPOptions) run(ctx context.Context, arguments json.RawMessage) (strett
 	} else if err != nil {
 		return stretto.Result{}, lost(err)
 	}
-	mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
-	return result(mediaType, body), nil
+	return result(body), nil
 }
 
 func (o HTTPOptions) request(ctx context.Context, arguments json.RawMessage) (*http.Request, error) {

@@ -58,9 +58,9 @@ func readFile(ctx context.Context, root string, in readArguments) (stretto.Resul
 		defer file.Close()
 		r := textReader(file)
 		head, _ := r.Peek(512)
-		if mediaType := http.DetectContentType(head); wire.IsMedia(mediaType) {
+		if wire.IsMedia(http.DetectContentType(head)) {
 			data, err := readAll(r, "the file", maxFileBytes)
-			return result(mediaType, data), err
+			return result(data), err
 		}
 		if isBinary(r) {
 			return stretto.Result{}, errBinary

@@ -2,6 +2,7 @@ package tools
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 
 	"github.com/stretto/stretto"
@@ -19,9 +20,10 @@ func tooLarge(what string, limit int) error {
 	return fmt.Errorf("%w: %s is over the limit of %d bytes", stretto.ErrTooLarge, what, limit)
 }
 
-// result is data as media if models take its type, and otherwise as text.
-func result(mediaType string, data []byte) stretto.Result {
-	if wire.IsMedia(mediaType) {
+// result is data as media if it is an image or a PDF, and otherwise as text. The
+// bytes decide: a vendor refuses a whole request over one mislabelled image.
+func result(data []byte) stretto.Result {
+	if mediaType := http.DetectContentType(data); wire.IsMedia(mediaType) {
 		return stretto.Result{Text: wire.Describe(mediaType, data), Media: []stretto.Part{stretto.Media(mediaType, data)}}
 	}
 	return stretto.Result{Text: validText(string(data))}

@@ -5,6 +5,7 @@ package tools
 import (
 	"bufio"
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/secret"
+	"github.com/stretto/stretto/tools/internal/proc"
 )
 
 func script(source string, arguments ...string) stretto.Tool {
@@ -133,14 +135,21 @@ func TestCancellingEndsTheProcessGroup(t *testing.T) {
 
 func TestAKilledWorkerLeavesNoProcess(t *testing.T) {
 	if pipe := os.Getenv("STRETTO_TEST_PIPE"); pipe != "" {
-		succeeds(t, script("sleep 0.2; "+stubborn+"wait", pipe), args{})
+		exited, err := proc.Start(proc.Command(t.Context(), []string{"sh", "-c", stubborn + "wait", pipe}, "", nil))
+		require.NoError(t, err)
+		fmt.Println("started")
+		<-exited
 		return
 	}
 	pipe := fifo(t)
 	worker := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
 	worker.Env = append(os.Environ(), "STRETTO_TEST_PIPE="+pipe)
+	stdout, err := worker.StdoutPipe()
+	require.NoError(t, err)
 	require.NoError(t, worker.Start())
 	awaitDeath := awaitChild(t, pipe)
+	_, err = fmt.Fscanf(stdout, "started\n")
+	require.NoError(t, err)
 	require.NoError(t, worker.Process.Kill())
 	require.Error(t, worker.Wait())
 	awaitDeath()
