@@ -534,6 +534,7 @@ components:
         arguments: {type: object}
         outcome: {$ref: "#/components/schemas/Outcome"}
         task: {type: string}
+        state: {$ref: "#/components/schemas/TaskState"}
         vendor: {type: object, description: "Of meaning to the model's vendor alone."}
     Task:
       type: object
