@@ -46,7 +46,7 @@ const (
 	PartReasoning PartType = "reasoning" // Text, which may be empty when only Vendor is given
 	PartMedia     PartType = "media"     // MediaType, Data, Name; in a tool message also Call, after that call's result
 	PartCall      PartType = "call"      // Call, Tool, Arguments; Text holds arguments that were not a JSON object
-	PartResult    PartType = "result"    // Call, Tool, Outcome, Text; in a task message also Task
+	PartResult    PartType = "result"    // Call, Tool, Outcome, Text; in a task message also Task and State
 	PartOpaque    PartType = "opaque"    // Vendor only: a block that means something to its vendor alone
 )
 
@@ -65,6 +65,7 @@ type Part struct {
 	Arguments json.RawMessage `json:"arguments,omitempty"`
 	Outcome   Outcome         `json:"outcome,omitempty"`
 	Task      string          `json:"task,omitempty"`
+	State     TaskState       `json:"state,omitempty"`
 
 	Vendor *VendorData `json:"vendor,omitempty"`
 }

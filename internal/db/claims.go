@@ -18,11 +18,12 @@ type Call struct {
 	Policy protocol.Call
 	Reject string
 	Trace  string
-	Depth  int // of its conversation: 0 for a root
+	Awaits []int // the tasks that wait_tasks waits for
 
 	Prepared bool // hooks and approval are behind it
 	Running  bool
 	Remote   bool // a BackgroundTool workflow executes it
+	Owner    string
 	Token    string
 	Orphaned bool // it is running, and its worker has gone
 	Cancel   bool
@@ -37,12 +38,12 @@ type Call struct {
 	Status  protocol.CallStatus
 }
 
-// Call reads a call, with its arguments.
-func (d *DB) Call(ctx context.Context, ref protocol.CallRef) (out Call, err error) {
+// Call reads a call. Only this gives its arguments, and only if asked.
+func (d *DB) Call(ctx context.Context, ref protocol.CallRef, arguments bool) (out Call, err error) {
 	err = d.view(ctx, ref.Ref, func(t *tx, c *conversation) {
 		k := t.call(c, ref.Call)
 		out = t.describeCall(c, k)
-		if !out.Done {
+		if arguments && !out.Done {
 			out.Arguments = t.arguments(c, k)
 		}
 	})
@@ -109,8 +110,8 @@ func (t *tx) describeCall(c *conversation, k *call) Call {
 			ID: protocol.CallID(k.Policy.N), Tool: k.Tool, Agent: k.Agent, Conversation: c.ID,
 			Turn: k.Turn, Scope: c.Scope, IdempotencyKey: t.idempotencyKey(c, k),
 		},
-		Policy: k.Policy, Reject: k.Reject, Trace: k.Trace, Depth: c.depth(),
-		Prepared: k.Prepared, Running: k.State == callRunning, Remote: k.Remote != nil, Token: k.Token, Cancel: k.Cancel,
+		Policy: k.Policy, Reject: k.Reject, Trace: k.Trace, Awaits: k.Awaits,
+		Prepared: k.Prepared, Running: k.State == callRunning, Remote: k.Remote != nil, Owner: k.Owner, Token: k.Token, Cancel: k.Cancel,
 		Sealed: k.Sealed.time(), Started: k.Started.time(), Done: k.State == callDone, Outcome: k.Outcome,
 	}
 	out.Orphaned = out.Running && !out.Remote && !t.alive(k.Owner)
@@ -170,9 +171,10 @@ func (d *DB) Claim(ctx context.Context, in Claim) (Call, error) {
 			return
 		case k.Owner != in.Owner && t.alive(k.Owner), !t.mayRunAgain(c, k):
 			return
+		default:
+			t.notify(callTopic(c.Key, k.Policy.N)) // in case the old execution is only frozen
 		}
 		k.Owner, k.Token, k.Runs = in.Owner, in.Token, k.Runs+1
-		t.notify(callTopic(c.Key, k.Policy.N))
 		t.emit(c, k.event(stretto.EventToolStarted))
 	})
 }
@@ -183,7 +185,7 @@ func (t *tx) mayRunAgain(c *conversation, k *call) bool {
 	case k.Cancel:
 		t.finishCall(c, k, Abandoned(k.Policy.Class))
 	case k.Policy.Class == order.Write:
-		t.finishCall(c, k, lost())
+		t.finishCall(c, k, Lost("its worker was lost while it ran, and a write is never run twice"))
 	case k.Started.add(k.Policy.Timeout) <= t.now:
 		t.finishCall(c, k, TimedOut(k.Policy))
 	case k.Runs >= protocol.MaxRuns:

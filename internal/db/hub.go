@@ -104,3 +104,13 @@ func (h *hub) publish(topics []string) {
 		}
 	}
 }
+
+// Notified is Wait without the recheck, for a holder that may wait for days and
+// loses little if a notification does not come.
+func (s *Subscription) Notified(ctx context.Context) error {
+	select {
+	case <-s.wake:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}

@@ -14,7 +14,7 @@ import (
 
 // open returns the conversation that ref names, or refuses.
 func (t *tx) open(ref protocol.Ref) *conversation {
-	t.must(t.owns(ref.Store))
+	t.must(t.Owns(ref.Store))
 	c := t.find(ref.Conversation)
 	if c == nil || ref.Key != 0 && ref.Key != c.Key {
 		t.refuse(stretto.ErrNotFound, "there is no conversation %q", text.Clip(ref.Conversation, maxID))
@@ -22,7 +22,8 @@ func (t *tx) open(ref protocol.Ref) *conversation {
 	return c
 }
 
-func (s *shared) owns(store string) error {
+// Owns reports whether a workflow that carries this store id belongs here.
+func (s *shared) Owns(store string) error {
 	if store == s.id {
 		return nil
 	}

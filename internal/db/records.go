@@ -112,7 +112,8 @@ type turn struct {
 	Trace    string          `json:"trace,omitempty"`
 
 	Budget  int64          `json:"budget,omitempty"`
-	Usage   stretto.Usage  `json:"usage,omitzero"` // with its descendants'
+	Usage   stretto.Usage  `json:"usage,omitzero"`  // with its descendants'
+	Typed   bool           `json:"typed,omitempty"` // its answer is JSON
 	Rejects int            `json:"rejects,omitempty"`
 	TextAt  int            `json:"text_at,omitempty"` // the last message in which the model said something
 	Status  stretto.Status `json:"status,omitempty"`

@@ -8,7 +8,6 @@ import (
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/order"
 	"github.com/stretto/stretto/internal/protocol"
-	"github.com/stretto/stretto/internal/schema"
 	"github.com/stretto/stretto/internal/text"
 )
 
@@ -24,34 +23,6 @@ type Result struct {
 	Delivers []int
 
 	packed []byte // large results are encoded before the lock is taken
-}
-
-func outcome(o stretto.Outcome, format string, a ...any) Result {
-	return Result{Result: stretto.Result{Outcome: o, Text: fmt.Sprintf(format, a...)}}
-}
-
-// Abandoned is the result of a started call that was cancelled and did not return.
-func Abandoned(class order.Class) Result {
-	switch class {
-	case order.Write:
-		return outcome(stretto.OutcomeUnknown, "Outcome unknown: the call was cancelled after it had started, and did not return. Check whether it took effect before you repeat it.")
-	case order.Idempotent:
-		return outcome(stretto.OutcomeCancelled, "Cancelled after it had started. It may have taken effect.")
-	}
-	return outcome(stretto.OutcomeCancelled, "Cancelled.")
-}
-
-// TimedOut is the result of a call that outlived its timeout.
-func TimedOut(policy protocol.Call) Result {
-	r := outcome(stretto.OutcomeTimedOut, "Timed out after %s.", policy.Timeout)
-	if policy.Class.Writes() {
-		r.Text += " It may have taken effect."
-	}
-	return r
-}
-
-func lost() Result {
-	return outcome(stretto.OutcomeUnknown, "Outcome unknown: the worker was lost while the call ran, and a write is never run twice. Check whether it took effect before you repeat it.")
 }
 
 // begun reports whether anyone has acted on the call since it sealed.
@@ -74,7 +45,6 @@ func (t *tx) setState(c *conversation, k *call, state callState) {
 	c.count(k, -1)
 	k.State = state
 	c.count(k, +1)
-	t.notify(callTopic(c.Key, k.Policy.N))
 	t.yieldSlot(c)
 }
 
@@ -101,6 +71,7 @@ func (t *tx) finishCall(c *conversation, k *call, r Result) {
 	k.Outcome, k.Finished, k.Delivers = r.Outcome, t.now, r.Delivers
 	c.Background = without(c.Background, k.Policy.N)
 	t.setState(c, k, callDone)
+	t.notify(callTopic(c.Key, k.Policy.N))
 	if k.Task != 0 {
 		t.finishToolTask(c, k, r.Result)
 		return
@@ -128,19 +99,6 @@ func resultParts(k *call, r stretto.Result) []stretto.Part {
 		parts = append(parts, m)
 	}
 	return parts
-}
-
-func placeholder(k *call) stretto.Result {
-	note := "This call is still running in the background. Its result will be delivered to you when it finishes. " +
-		"Do not poll for it, do not call it again, and do not claim that it has succeeded. " +
-		"Go on with other work, end your turn, or use wait_tasks if you cannot continue without it."
-	data, _ := schema.Marshal(struct { // strings always encode
-		Task  string `json:"task"`
-		State string `json:"state"`
-		Tool  string `json:"tool"`
-		Note  string `json:"note"`
-	}{protocol.TaskID(k.Task), string(stretto.TaskRunning), k.Tool, note})
-	return stretto.Result{Outcome: stretto.OutcomeRunning, Text: string(data)}
 }
 
 // closeStep gives each of the step's calls a result, and adds those to the

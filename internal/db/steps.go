@@ -222,8 +222,9 @@ type End struct {
 	// Status and Error end the turn, unless a steer has come.
 	Status stretto.Status
 	Error  string
-	// Mismatch is why the answer does not fit the output schema. It is sent back
-	// until there have been OutputAttempts.
+	// Mismatch is why a Typed answer does not fit the output schema. It is sent
+	// back until there have been OutputAttempts.
+	Typed          bool
 	Mismatch       string
 	OutputAttempts int
 }
@@ -266,11 +267,12 @@ func (t *tx) answered(c *conversation, end End) {
 	}
 	// While a task is out, this is not the last word, and need not fit the schema.
 	interim := c.Wakeups < c.MaxWakeups && (len(c.Live) > 0 || c.wakingTask() != 0)
+	tn := t.turn(c, c.Active)
 	if end.Mismatch == "" || interim {
+		tn.Typed = end.Typed && end.Mismatch == ""
 		t.finishTurn(c, end.Status, end.Error)
 		return
 	}
-	tn := t.turn(c, c.Active)
 	if tn.Rejects++; tn.Rejects >= end.OutputAttempts {
 		t.finishTurn(c, stretto.StatusFailed, fmt.Sprintf("after %d attempts the answer does not match the output schema: %s", tn.Rejects, end.Mismatch))
 		return

@@ -2,7 +2,6 @@ package db
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"time"
 
@@ -34,7 +33,7 @@ func (d *DB) Delegate(ctx context.Context, in Delegation) (Call, error) {
 			tk    *task
 			child *conversation
 		)
-		if in.Task != "" {
+		if in.Agent == "" {
 			tk = t.ownTask(c, in.Task)
 			child = t.continuable(c, tk)
 		} else {
@@ -173,20 +172,12 @@ func (t *tx) report(c *conversation, tn *turn) {
 		return
 	}
 	answer, failure := t.runResult(c, r)
-	if limit := t.catalog(c.Queue).limits(parent.Agent).MaxShownBytes; len(answer) > limit {
-		answer = Clip(answer, limit, "task", protocol.TaskID(n))
-	}
+	answer = Clip(answer, t.catalog(c.Queue).limits(parent.Agent).MaxShownBytes, "task", protocol.TaskID(n))
 	if failure != "" {
 		answer = strings.TrimSpace(answer + "\n\n(" + failure + ")")
 	}
 	part := stretto.Part{Type: stretto.PartResult, Tool: "run_agent", Outcome: RunOutcome(r.End), Text: answer}
 	t.announce(parent, tk, r.End, []stretto.Part{part}, r.Quiet)
-}
-
-// Clip cuts a result for the model, and says how to read the rest.
-func Clip(whole string, limit int, by, id string) string {
-	head := text.Head(whole, limit)
-	return fmt.Sprintf("%s\n\n[Showing %d of %d bytes. For more, call read_result with {%q:%q,\"offset\":%d}.]", head, len(head), len(whole), by, id, len(head))
 }
 
 // RunOutcome is the outcome of a call whose continuation ended in that state.
@@ -207,8 +198,8 @@ func (t *tx) runResult(c *conversation, r *run) (answer, failure string) {
 }
 
 // Delegated returns the continuation that a call started, as a task: just
-// accepted if it is in the background, else as it finished.
-func (d *DB) Delegated(ctx context.Context, ref protocol.CallRef) (out stretto.Task, err error) {
+// accepted if it is in the background, else as it finished. A typed result is JSON.
+func (d *DB) Delegated(ctx context.Context, ref protocol.CallRef) (out stretto.Task, typed bool, err error) {
 	err = d.view(ctx, ref.Ref, func(t *tx, c *conversation) {
 		k := t.call(c, ref.Call)
 		child := t.child(c, k.Subagent)
@@ -216,9 +207,10 @@ func (d *DB) Delegated(ctx context.Context, ref protocol.CallRef) (out stretto.T
 		if r := t.turn(child, k.Run).Run; r.Caller != 0 {
 			out.State = r.End
 			out.Result, out.Error = t.runResult(child, r)
+			typed = t.turn(child, r.Last).Typed
 		}
 	})
-	return out, err
+	return out, typed, err
 }
 
 // clock stops or restarts a subagent's clock, as its asks and stalls require.

@@ -84,7 +84,7 @@ func (t *tx) finishToolTask(c *conversation, k *call, r stretto.Result) {
 
 // announce puts a task's report into the inbox. Reports bypass the queue's limit.
 func (t *tx) announce(c *conversation, tk *task, state stretto.TaskState, parts []stretto.Part, quiet bool) {
-	parts[0].Task, parts[0].Name = protocol.TaskID(tk.N), string(state)
+	parts[0].Task, parts[0].State = protocol.TaskID(tk.N), state
 	entry := t.post(c, stretto.Message{Role: stretto.RoleTask, Parts: parts})
 	c.Pending = append(c.Pending, pending{N: entry, Task: tk.N, Quiet: quiet || tk.Quiet})
 }
@@ -156,7 +156,8 @@ func (d *DB) Reports(ctx context.Context, ref protocol.CallRef, ids []string) (r
 				if p.Task == tk.N && !slices.Contains(taken, p.N) && !slices.Contains(k.Delivers, p.N) {
 					var m stretto.Message
 					t.content(c, contentInbox, p.N, &m)
-					r.Messages, r.Entries, k.Delivers = append(r.Messages, m), append(r.Entries, p.N), append(k.Delivers, p.N)
+					r.Messages, r.Entries = append(r.Messages, m), append(r.Entries, p.N)
+					k.Delivers = append(k.Delivers, p.N)
 				}
 			}
 			reports = append(reports, r)

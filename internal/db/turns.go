@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/schema"
 )
 
 func (t *tx) newTurn(c *conversation, cause stretto.Cause) *turn {
@@ -101,6 +102,9 @@ func (t *tx) conclude(c *conversation, tn *turn, status stretto.Status, reason s
 	if tn.TextAt != 0 {
 		a.Text = t.messages(c, tn.TextAt-1, 1)[0].Text()
 	}
+	if tn.Typed {
+		a.Text = schema.Unfence(a.Text)
+	}
 	t.putContent(c, contentAnswer, tn.N, t.packed(a))
 	t.emit(c, stretto.Event{Type: stretto.EventTurnFinished, Turn: tn.N, Status: status, Text: a.Text, Error: reason, Usage: &a.Usage})
 	return a
@@ -112,22 +116,25 @@ func (t *tx) answer(c *conversation, turn int) (a stretto.Answer) {
 }
 
 // CloseTurn ends a turn from outside. Its running calls are cancelled first;
-// unless forced, it returns false while any has yet to return.
-func (d *DB) CloseTurn(ctx context.Context, in protocol.CloseTurn, force bool) (status stretto.Status, err error) {
+// unless forced, it returns no status while any has yet to return.
+func (d *DB) CloseTurn(ctx context.Context, in protocol.CloseTurn, force bool) (status stretto.Status, closed bool, err error) {
 	err = d.update(ctx, in.Ref, func(t *tx, c *conversation) {
+		if t.turn(c, in.Turn).Status == "" && c.Active != in.Turn {
+			t.withdraw(c, t.turn(c, in.Turn))
+		}
 		if c.Active == in.Turn {
 			if c.Cancelling {
 				in.Status, in.Error = stretto.StatusCancelled, ""
 			}
 			c.Cancelling = in.Status == stretto.StatusCancelled
 			t.stopCalls(c)
-			if force || c.Step.Running == 0 {
+			if closed = force || c.Step.Running == 0; closed {
 				t.finishTurn(c, in.Status, in.Error)
 			}
 		}
 		status = t.turn(c, in.Turn).Status
 	})
-	return status, err
+	return status, closed, err
 }
 
 // Watch returns the answer that a conversation settled on after a turn. If it

@@ -81,8 +81,7 @@ type Watch struct {
 // Reflection is the input of the Reflection workflow and its activity.
 type Reflection struct {
 	Ref
-	Messages int    `json:"messages"`
-	Queue    string `json:"queue,omitempty"`
+	Messages int `json:"messages"`
 }
 
 // Nudge is something that Temporal must be told after a store transaction.
@@ -97,3 +96,7 @@ type Nudge struct {
 	Queue string  `json:"queue,omitempty"`
 	Input CallRef `json:"input,omitzero"`
 }
+
+// Refusals are the errors that asking again cannot cure. One crosses Temporal
+// as an application error whose details are its text.
+var Refusals = []error{stretto.ErrNotFound, stretto.ErrInvalid, stretto.ErrTooLarge, stretto.ErrConflict, stretto.ErrQueueFull}

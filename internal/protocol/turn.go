@@ -198,3 +198,7 @@ const MaxRuns = 8
 func (c Call) Blocks(o stretto.Outcome) bool {
 	return o == stretto.OutcomeUnknown || c.Class.Writes() && (o == stretto.OutcomeRunning || o == stretto.OutcomeTimedOut)
 }
+
+// MaxCalls bounds the calls of one message, so that a step fits Temporal's
+// limits on payloads and history.
+const MaxCalls = 1000

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -72,6 +73,15 @@ func Validate(raw json.RawMessage, value []byte) error {
 		return err
 	}
 	return r.Validate(v)
+}
+
+// Unfence returns the JSON in an answer, without the code fence that models like to put round it.
+func Unfence(answer string) string {
+	answer = strings.TrimSpace(answer)
+	if inner, ok := strings.CutPrefix(answer, "```"); ok && strings.HasSuffix(inner, "```") {
+		return strings.TrimSpace(strings.TrimPrefix(strings.TrimSuffix(inner, "```"), "json"))
+	}
+	return answer
 }
 
 const maxCached = 4096

@@ -1,0 +1,100 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/protocol"
+)
+
+// ask makes one model request, traced and metered, and gives take each chunk
+// but usage. The stream must end with a stop.
+func (a *Activities) ask(ctx context.Context, agent *stretto.Agent, llm stretto.Model, conversation string,
+	req stretto.ModelRequest, take func(stretto.Chunk) error,
+) (db.Spent, error) {
+	spent := db.Spent{Agent: agent.Name, Model: modelName(llm)}
+	provider, name, found := strings.Cut(spent.Model, "/")
+	if !found {
+		name = provider
+	}
+	ctx, span := a.cfg.Tracer.Start(ctx, "chat "+name, trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(
+		operationKey.String("chat"), providerKey.String(provider), modelKey.String(name), conversationKey.String(conversation)))
+	began := time.Now()
+
+	err := a.guard("the model", func() error {
+		for chunk, err := range llm.Stream(ctx, req) {
+			if err == nil && chunk.Kind == stretto.ChunkUsage {
+				spent.Usage = chunk.Usage
+				continue
+			}
+			if err == nil {
+				err = take(chunk)
+			}
+			if err == nil && chunk.Kind == stretto.ChunkStop {
+				span.SetAttributes(attribute.StringSlice("gen_ai.response.finish_reasons", []string{string(chunk.Stop)}))
+				return nil
+			}
+			if err != nil || ctx.Err() != nil {
+				return err
+			}
+		}
+		return errors.New("the model's stream ended without a stop")
+	})
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+
+	spent.Failed = err != nil
+	span.SetAttributes(usageAttributes(spent.Usage)...)
+	endSpan(span, err)
+	model := attribute.String("model", spent.Model)
+	a.cfg.Metrics.ModelDuration.Record(ctx, time.Since(began).Seconds(), metric.WithAttributes(model, attribute.Bool("failed", spent.Failed)))
+	for kind, n := range map[string]int64{
+		"input": spent.Input, "output": spent.Output, "cache_read": spent.CacheRead, "cache_write": spent.CacheWrite,
+	} {
+		if n > 0 {
+			a.cfg.Metrics.Tokens.Add(ctx, n, metric.WithAttributes(model, attribute.String("agent", agent.Name), attribute.String("type", kind)))
+		}
+	}
+	return spent, err
+}
+
+// The most that a summary or a reflection may say.
+const maxAside = 256 << 10
+
+// aside asks a model for some text outside the transcript, and records what that cost.
+func (a *Activities) aside(ctx context.Context, agent *stretto.Agent, llm stretto.Model, payer protocol.TurnRef, id, instructions, prompt string) (string, error) {
+	var reply strings.Builder
+	spent, err := a.ask(ctx, agent, llm, payer.Conversation, stretto.ModelRequest{
+		Instructions: instructions,
+		Messages:     []stretto.Message{userText(prompt)},
+	}, func(c stretto.Chunk) error {
+		if c.Kind != stretto.ChunkStop && c.Kind != stretto.ChunkVendor && c.Part.Type == stretto.PartText {
+			reply.WriteString(c.Part.Text)
+		}
+		if reply.Len() > maxAside {
+			return &stretto.ModelError{Model: modelName(llm), Message: "the summary is too long"}
+		}
+		return nil
+	})
+	spent.ID = id
+	if spendErr := a.db.Spend(context.WithoutCancel(ctx), payer, spent); err == nil {
+		err = spendErr
+	}
+	if err == nil && strings.TrimSpace(reply.String()) == "" {
+		err = errors.New("the model gave an empty summary")
+	}
+	return reply.String(), err
+}
+
+func userText(s string) stretto.Message {
+	return stretto.Message{Role: stretto.RoleUser, Parts: []stretto.Part{{Type: stretto.PartText, Text: s}}}
+}

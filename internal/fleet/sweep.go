@@ -1,0 +1,202 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"go.opentelemetry.io/otel/metric"
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	workflowpb "go.temporal.io/api/workflow/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/nudge"
+	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/secret"
+)
+
+const (
+	// How many conversations each part of a sweep takes, so that its cost does
+	// not grow with the number that are waiting.
+	batch = 64
+	// Whoever made a change gets this long to tell Temporal itself.
+	grace = 2 * time.Second
+	// Visibility may learn of a closed workflow this much later.
+	visibilityLag = 30 * time.Second
+)
+
+// Sweeper finds work in the store that no workflow is seeing to: a lost signal,
+// or a workflow that was terminated, which runs no code. Every repair is safe
+// to repeat, so all workers sweep without agreeing on anything.
+type Sweeper struct {
+	Temporal client.Client
+	DB       *db.DB
+	Queue    string
+	Logger   *slog.Logger
+	Repairs  metric.Int64Counter
+
+	cursor, unreadCursor int64
+	listedAt             time.Time
+	listed               map[string]bool // runs that the last listing had
+}
+
+// Run sweeps at once and then every period, until ctx ends.
+func (s *Sweeper) Run(ctx context.Context, period time.Duration) {
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	s.listedAt = time.Now()
+	for {
+		if err := s.sweep(ctx); err != nil && ctx.Err() == nil {
+			s.Logger.Warn("The sweep is incomplete", "error", secret.Scrub(err.Error()))
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+	}
+}
+
+func (s *Sweeper) sweep(ctx context.Context) error {
+	unsent, err := s.DB.Unsent(ctx, s.Queue, time.Now().Add(-grace), 16*batch)
+	if err != nil {
+		return err
+	}
+	// Terminations come first: a wake would start a new run and hide them.
+	err = errors.Join(s.rotate(ctx, &s.cursor, false), s.closed(ctx), s.rotate(ctx, &s.unreadCursor, true))
+	return errors.Join(err, nudge.Deliver(ctx, s.Temporal, s.DB, unsent))
+}
+
+// rotate checks the next batch, so that in time everything is checked even if visibility fails.
+func (s *Sweeper) rotate(ctx context.Context, cursor *int64, unread bool) error {
+	all, err := s.DB.Unsettled(ctx, db.UnsettledFilter{Queue: s.Queue, Unread: unread, After: *cursor, Limit: batch})
+	if err != nil {
+		return err
+	}
+	if *cursor = 0; len(all) == batch {
+		*cursor = all[batch-1].Ref.Key
+	}
+	return s.checkAll(ctx, all, unread)
+}
+
+// closed checks the trees of workflows that have lately ended abnormally.
+func (s *Sweeper) closed(ctx context.Context) error {
+	began := time.Now()
+	request := &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf(
+		`WorkflowType IN (%q, %q, %q) AND ExecutionStatus IN ("Terminated", "Failed", "TimedOut") AND CloseTime > %q`,
+		protocol.WorkflowConversation, protocol.WorkflowSubagent, protocol.WorkflowBackgroundTool,
+		s.listedAt.Add(-visibilityLag).UTC().Format(time.RFC3339))}
+	listed := map[string]bool{}
+	for {
+		list, cancel := context.WithTimeout(ctx, nudge.Timeout)
+		page, err := s.Temporal.ListWorkflow(list, request)
+		cancel()
+		if err != nil {
+			return err
+		}
+		for _, info := range page.GetExecutions() {
+			run := info.GetExecution().GetRunId()
+			listed[run] = true
+			root, ours := protocol.RootOfWorkflow(info.GetExecution().GetWorkflowId())
+			if !ours || s.listed[run] {
+				continue
+			}
+			tree, err := s.DB.Unsettled(ctx, db.UnsettledFilter{Queue: s.Queue, Root: root, Limit: 16 * batch})
+			if err == nil {
+				err = s.checkAll(ctx, tree, false)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+			s.listedAt, s.listed = began, listed
+			return nil
+		}
+	}
+}
+
+func (s *Sweeper) checkAll(ctx context.Context, all []db.Unsettled, wakeUnread bool) error {
+	for _, u := range all {
+		if err := s.check(ctx, u, wakeUnread); err != nil && !errors.Is(err, stretto.ErrNotFound) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Sweeper) check(ctx context.Context, u db.Unsettled, wakeUnread bool) error {
+	quiet := time.Since(u.Updated) > grace
+	info, err := s.describe(ctx, u.Wake.Workflow)
+	switch {
+	case err != nil:
+	case info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED:
+		err = s.DB.Cancel(ctx, protocol.Cancel{Ref: u.Ref, Once: info.GetExecution().GetRunId(), Before: info.GetCloseTime().AsTime()})
+		if err == nil {
+			err = s.repair(ctx, u.Wake, "it was terminated") // the new run sees the cancel through
+		}
+	case !running(info) && (quiet || info != nil && time.Since(info.GetCloseTime().AsTime()) > grace && !u.Unread):
+		err = s.repair(ctx, u.Wake, "it has work and is not running")
+	case wakeUnread && u.Unread && quiet:
+		err = nudge.Send(ctx, s.Temporal, u.Wake)
+	}
+	if err != nil || wakeUnread {
+		return err
+	}
+
+	for _, call := range u.Calls {
+		info, err := s.describe(ctx, call.Workflow)
+		if err == nil && info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED {
+			err = s.DB.CancelCall(ctx, call.Input)
+		}
+		if err == nil && !running(info) && (quiet || info != nil || s.overdue(ctx, call.Input)) {
+			err = s.repair(ctx, call, "its call has not finished")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// overdue is for a call in a conversation that is never quiet: its turn has ended
+// or is well past starting the workflow.
+func (s *Sweeper) overdue(ctx context.Context, ref protocol.CallRef) bool {
+	call, err := s.DB.Call(ctx, ref, false)
+	return err == nil && !call.Done && time.Since(call.Started) > call.Policy.OffloadAfter+grace
+}
+
+func running(info *workflowpb.WorkflowExecutionInfo) bool {
+	switch info.GetStatus() {
+	case enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING, enumspb.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW, enumspb.WORKFLOW_EXECUTION_STATUS_PAUSED:
+		return true
+	}
+	return false
+}
+
+// describe returns a workflow's latest run, or nil if it has none.
+func (s *Sweeper) describe(ctx context.Context, id string) (*workflowpb.WorkflowExecutionInfo, error) {
+	ctx, cancel := context.WithTimeout(ctx, nudge.Timeout)
+	defer cancel()
+	described, err := s.Temporal.DescribeWorkflowExecution(ctx, id, "")
+	if _, missing := errors.AsType[*serviceerror.NotFound](err); missing {
+		return nil, nil
+	}
+	info := described.GetWorkflowExecutionInfo()
+	if described.GetWorkflowExtendedInfo().GetResetRunId() != "" { // caught in the middle of a reset, which is no terminate
+		info.Status = enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING
+	}
+	return info, err
+}
+
+func (s *Sweeper) repair(ctx context.Context, n protocol.Nudge, why string) error {
+	s.Logger.Info("The sweep is starting a workflow", "workflow", n.Workflow, "because", why)
+	s.Repairs.Add(ctx, 1)
+	return nudge.Send(ctx, s.Temporal, n)
+}

@@ -1,0 +1,92 @@
+package worker
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+	"go.temporal.io/sdk/client"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/text"
+	"github.com/stretto/stretto/store"
+)
+
+// Options configures [NewPlugin].
+type Options struct {
+	// Temporal is the client that the worker is made from. The plugin uses it to
+	// signal seals and to sweep.
+	Temporal client.Client
+	// Store must be the same for every client and worker of a task queue.
+	Store *store.Store
+	// Agents are those that this worker can run. The first is the default.
+	Agents []stretto.Agent
+	// Limits are the deployment's. Zero fields take their defaults.
+	Limits stretto.Limits
+
+	// SearchAttributes sets StrettoAgent, StrettoConversation and StrettoState on
+	// workflows. Register them in the namespace first, as keywords.
+	SearchAttributes bool
+	// Secrets are credentials to blank from tool results, errors and logs, beside
+	// those that models, MCP servers and the store were given. The set is shared
+	// by the whole process, and ignores values under 8 bytes.
+	Secrets []string
+
+	// These default to slog's and OpenTelemetry's global ones.
+	Logger         *slog.Logger
+	TracerProvider trace.TracerProvider
+	MeterProvider  metric.MeterProvider
+}
+
+// complete checks the options and fills in their defaults.
+func (o Options) complete() (Options, error) {
+	switch {
+	case o.Temporal == nil || o.Store == nil:
+		return o, errors.New("worker.Options needs Temporal and Store")
+	case len(o.Agents) == 0:
+		return o, errors.New("worker.Options needs at least one agent")
+	}
+	if err := o.Limits.Validate(); err != nil {
+		return o, err
+	}
+	o.Limits = o.Limits.Or(stretto.DefaultLimits())
+
+	o.Agents = slices.Clone(o.Agents)
+	var names []string
+	for i, agent := range o.Agents {
+		if err := agent.Validate(); err != nil {
+			return o, err
+		}
+		if slices.Contains(names, agent.Name) {
+			return o, fmt.Errorf("agent %q is listed twice", agent.Name)
+		}
+		names = append(names, agent.Name)
+		o.Agents[i].Limits = agent.Limits.Or(o.Limits)
+		o.Agents[i].Limits.Subagents.MaxConcurrent = o.Limits.Subagents.MaxConcurrent // the task queue has one limit
+		if o.Limits.OffloadAfter == stretto.Never {
+			o.Agents[i].Limits.OffloadAfter = stretto.Never
+		}
+	}
+	for _, agent := range o.Agents {
+		for _, sub := range agent.Subagents {
+			if !slices.Contains(names, sub) {
+				return o, fmt.Errorf("agent %q: unknown subagent %q; did you mean %q?", agent.Name, sub, text.Nearest(sub, names))
+			}
+		}
+	}
+
+	if o.Logger == nil {
+		o.Logger = slog.Default()
+	}
+	if o.TracerProvider == nil {
+		o.TracerProvider = otel.GetTracerProvider()
+	}
+	if o.MeterProvider == nil {
+		o.MeterProvider = otel.GetMeterProvider()
+	}
+	return o, nil
+}

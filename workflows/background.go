@@ -1,0 +1,47 @@
+package workflows
+
+import (
+	"cmp"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/protocol"
+)
+
+// backgroundToolWorkflow sees a call to its end after its turn has moved on. It
+// does not start the tool again: its activity waits on the claim, and takes over
+// only if the worker that holds it dies.
+func backgroundToolWorkflow(ctx workflow.Context, in protocol.CallRef) (stretto.Outcome, error) {
+	var a protocol.Adoption
+	err := begin(ctx, func() status {
+		state := cmp.Or(string(a.Outcome), stateRunning)
+		return status{Conversation: in.Conversation, Agent: a.Agent, State: state, Calls: []callStatus{{protocol.CallID(in.Call), a.Call.Summary, state}}}
+	})
+	if err != nil {
+		return "", err
+	}
+	if a, err = ask[protocol.Adoption](ctx, protocol.ActivityAdopt, in); err != nil {
+		return stretto.OutcomeCancelled, unlessGone(err)
+	}
+	workflow.SetCurrentDetails(ctx, a.Call.Summary)
+	label{in.Conversation, a.Agent, stateRunning}.show(ctx, a.Settings)
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		ctx.Done().Receive(ctx, nil)
+		_ = tell(ctx, protocol.ActivityCancelCall, in) // the tool activity meets any refusal too
+	})
+
+	run := protocol.ToolRun{CallRef: in, Stay: true, Launched: true}
+	if a.Remote != nil {
+		run.Report = executeRemote(ctx, a)
+	}
+	for a.Outcome == "" {
+		s, err := runTool(detach(ctx), a.Call, run, a.Settings)
+		if err != nil {
+			return stretto.OutcomeCancelled, unlessGone(err)
+		}
+		a.Outcome = s.Outcome
+	}
+	label{in.Conversation, a.Agent, string(a.Outcome)}.show(ctx, a.Settings)
+	return a.Outcome, ctx.Err()
+}

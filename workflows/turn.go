@@ -1,0 +1,129 @@
+package workflows
+
+import (
+	"fmt"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/protocol"
+)
+
+type turn struct {
+	protocol.Turn
+	model   int         // the fallback in use
+	message *message    // the current attempt's
+	wakes   map[int]int // how often each call has been woken; 0 is the slot
+	failure error       // why a call cannot be followed
+	calls   int         // coroutines that follow one
+}
+
+func turnWorkflow(ctx workflow.Context, in protocol.Turn) (stretto.Status, error) {
+	t := &turn{Turn: in, wakes: map[int]int{}, message: &message{}}
+	if err := t.setup(ctx); err != nil {
+		return "", err
+	}
+	work, stop := workflow.WithCancel(ctx)
+	end, err := t.run(work)
+	if workflow.IsContinueAsNewError(err) {
+		return "", err
+	}
+	stop()
+	return t.close(ctx, end, err)
+}
+
+// run takes steps until the turn ends or must be closed.
+func (t *turn) run(ctx workflow.Context) (protocol.StepResult, error) {
+	for {
+		result, err := t.stream(ctx) // calls start in here, as they seal
+		switch {
+		case err != nil:
+			return result, err
+		case result.SkipTo != 0:
+			t.Step = result.SkipTo - 1
+			continue
+		case result.Stop == "":
+			return result, nil
+		}
+		if err := t.finishCalls(ctx, result); err != nil {
+			return protocol.StepResult{}, err
+		}
+		t.Step++
+		if workflow.GetInfo(ctx).GetContinueAsNewSuggested() {
+			return result, workflow.NewContinueAsNewError(ctx, protocol.WorkflowTurn, t.Turn)
+		}
+	}
+}
+
+// close ends a turn that did not end itself, and says how it ended.
+func (t *turn) close(ctx workflow.Context, end protocol.StepResult, err error) (stretto.Status, error) {
+	request := protocol.CloseTurn{TurnRef: t.TurnRef, Status: stretto.StatusCancelled}
+	if end.Failure != nil && err == nil {
+		request.Status, request.Error = stretto.StatusFailed, end.Failure.Message
+	}
+	if end.Status == "" && !refused(err) {
+		end.Status, err = ask[stretto.Status](ctx, protocol.ActivityCloseTurn, request)
+	}
+	// A call may be handing over to a child workflow.
+	if waitErr := workflow.Await(detach(ctx), func() bool { return t.calls == 0 }); waitErr != nil {
+		return "", waitErr
+	}
+	if errorType(err) == protocol.ErrorGone {
+		end.Status, err = stretto.StatusCancelled, nil
+	}
+	if err != nil {
+		return "", err
+	}
+	t.label(string(end.Status)).show(ctx, t.Settings)
+	switch {
+	case end.Status == stretto.StatusFailed:
+		return "", temporal.NewNonRetryableApplicationError("the turn failed: "+request.Error, protocol.ErrorTurn, nil)
+	case end.Status == stretto.StatusCancelled && ctx.Err() != nil:
+		return "", ctx.Err()
+	}
+	return end.Status, nil
+}
+
+func (t *turn) setup(ctx workflow.Context) error {
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		seals := workflow.GetSignalChannel(ctx, protocol.SignalSeal)
+		for {
+			var seal protocol.Seal
+			seals.Receive(ctx, &seal)
+			t.sealed(seal)
+		}
+	})
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		wakes := workflow.GetSignalChannel(ctx, protocol.SignalWake)
+		for {
+			var wake protocol.Wake
+			wakes.Receive(ctx, &wake)
+			t.wakes[wake.Call]++
+		}
+	})
+	return begin(ctx, t.status)
+}
+
+func (t *turn) label(state string) label { return label{t.Conversation, t.Agent, state} }
+
+func (t *turn) status() status {
+	s := status{Conversation: t.Conversation, Agent: t.Agent, State: t.state(), Turn: t.TurnRef.Turn, Step: t.Step + 1, Attempt: t.message.attempt}
+	for _, c := range t.message.calls {
+		if c != nil {
+			s.Calls = append(s.Calls, callStatus{protocol.CallID(c.N), c.Summary, c.state})
+		}
+	}
+	return s
+}
+
+func (t *turn) state() string {
+	if t.message.asks > 0 {
+		return string(stretto.ConversationWaiting)
+	}
+	return stateRunning
+}
+
+func (t *turn) describe(ctx workflow.Context, format string, args ...any) {
+	workflow.SetCurrentDetails(ctx, fmt.Sprintf("Step %d: ", t.Step+1)+fmt.Sprintf(format, args...))
+}
