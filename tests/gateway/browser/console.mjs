@@ -1,0 +1,216 @@
+// Run by TestTheConsoleInABrowser. ../stack_test.go has the agent's script.
+
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+import { launch } from "./launch.mjs";
+
+const { CONSOLE, LOCKED, CONTROL } = process.env;
+const browser = await launch();
+after(() => browser.close());
+
+const control = (path) => fetch(CONTROL + path, { method: "POST" });
+
+/** Runs body on a fresh page, which may raise no error, break no policy and call no other server. */
+function scenario(name, url, body, viewport = { width: 1400, height: 900 }) {
+  test(name, async (t) => {
+    const page = await browser.newPage({ viewport });
+    t.after(() => page.close());
+    page.setDefaultTimeout(45_000);
+    const faults = [];
+    page.on("pageerror", (error) => faults.push(error.stack));
+    page.on("console", (m) => /Content Security Policy|Trusted/.test(m.text()) && faults.push(m.text()));
+    page.on("request", (r) => r.url().startsWith(url.split("#")[0]) || faults.push(`requested ${r.url()}`));
+    await page.goto(url);
+    const field = page.getByRole("textbox", { name: "Message" });
+    const user = {
+      page,
+      field,
+      say: async (text, key = "Enter") => (await field.fill(text), field.press(key)),
+      sees: (selector, hasText) => page.locator(selector, { hasText }).first().waitFor(),
+      clicks: (name) => page.getByRole("button", { name, exact: true }).click(),
+      replies: () => page.locator(".chat .reply").allTextContents(),
+    };
+    try {
+      await body(user);
+    } finally {
+      assert.deepEqual(faults, []);
+    }
+  });
+}
+
+scenario("a message is sent by keyboard, and its reply streams in as Markdown", CONSOLE, async ({ page, sees, replies }) => {
+  await sees("#message:focus");
+  await page.keyboard.type("hold stream");
+  await page.keyboard.press("Enter");
+  await sees(".turn[data-status=running] .reply strong", "gate");
+  await control("/open/stream");
+  await sees(".turn[data-status=completed]");
+  assert.deepEqual(await replies(), ["Before the gate. After it."]);
+  const id = page.url().split("#/")[1];
+  await sees(".list [aria-current]", id);
+
+  await page.keyboard.press("Escape");
+  await page.keyboard.press("n");
+  await sees("h1", "New conversation");
+  await sees("#message:focus");
+  await page.keyboard.press("Escape");
+  await page.keyboard.press("j");
+  await sees("h1", id);
+});
+
+scenario("a reload in the middle of a turn loses and repeats nothing", CONSOLE + "#/reload", async ({ page, say, sees, replies }) => {
+  await say("hold reload");
+  await sees(".reply", "Before");
+  await page.reload();
+  await sees(".turn[data-status=running] .reply", "Before");
+  await control("/open/reload");
+  await sees(".turn[data-status=completed]");
+  assert.deepEqual(await replies(), ["Before the gate. After it."]);
+});
+
+scenario("a lost connection resumes, and keeps a message that could not be sent", CONSOLE + "#/lost", async ({ page, field, say, sees, replies }) => {
+  await say("hold lost");
+  await sees(".reply", "Before");
+  await control("/network/down");
+  try {
+    await sees(".trouble");
+    await control("/open/lost");
+    await say("again");
+    await sees(".failure", "cannot be reached");
+    assert.equal(await field.inputValue(), "again");
+  } finally {
+    await control("/network/up");
+  }
+  await sees(".turn[data-status=completed]");
+  await field.press("Enter");
+  await sees(".reply", "echo: again");
+  assert.deepEqual(await replies(), ["Before the gate. After it.", "echo: again"]);
+  await page.locator(".trouble").waitFor({ state: "detached" });
+});
+
+scenario("the text of a broken attempt is withdrawn", CONSOLE + "#/flaky", async ({ say, sees, replies }) => {
+  await say("flaky flaky");
+  await sees(".reply", "A false start");
+  await control("/open/flaky");
+  await sees(".turn[data-status=completed]");
+  assert.deepEqual(await replies(), ["The second attempt."]);
+});
+
+scenario("an approval shows the exact arguments, and is given or refused", CONSOLE + "#/approve", async ({ page, say, sees, clicks }) => {
+  await say("refund");
+  await sees(".ask-card pre", '"amount": 9007199254740993');
+  await clicks("Approve");
+  await sees(".reply", "result: ok refunded");
+  await say("refund");
+  await sees("[data-call=c2][data-state=waiting]");
+  await page.getByLabel("Reason").fill("not twice");
+  await clicks("Deny");
+  await sees(".reply", "result: denied Denied: not twice");
+});
+
+scenario("an external tool is answered", CONSOLE + "#/external", async ({ page, say, sees, clicks }) => {
+  await say("locate");
+  await page.getByRole("textbox", { name: "Result" }).fill("Oslo");
+  await clicks("Post result");
+  await sees(".reply", "result: ok Oslo");
+});
+
+scenario("a turn is stopped, a queued one withdrawn, and the next steered", CONSOLE + "#/cancel", async ({ page, say, sees, clicks }) => {
+  await say("hold cancel");
+  await sees(".reply", "Before");
+  await say("unwanted");
+  await clicks("Withdraw");
+  await sees(".turn[data-status=cancelled]", "unwanted");
+  await clicks("Stop");
+  await sees(".turn[data-status=cancelled]", "hold cancel");
+
+  await say("hold steer");
+  await sees(".turn[data-status=running] .reply", "Before");
+  await say("turn left", "Control+Enter");
+  await sees(".turn[data-status=running] .user", "turn left");
+  await control("/open/steer");
+  await sees(".turn[data-status=completed] .reply", "echo: turn left");
+  assert.equal(await page.locator(".turn").count(), 3);
+});
+
+scenario("HTML and javascript: links in a reply stay text", CONSOLE + "#/hostile", async ({ page, say, sees }) => {
+  await say("hostile <img src=x onerror=window.ran=1>");
+  await sees(".turn[data-status=completed]");
+  await page.locator(".call summary").click();
+  await sees(".detail pre", "<b>key</b>");
+  const reply = page.locator(".reply").first();
+  assert.match(await reply.textContent(), /<img src=x onerror="window.ran=1"> <script>window.ran=1<\/script> \[click\]\(javascript:/);
+  assert.deepEqual(await reply.locator("a").evaluateAll((all) => all.map((a) => a.href)), ["http://127.0.0.1:1/pixel.png", "https://example.com/docs"]);
+  assert.equal(await page.locator("#transcript :is(img, script)").count(), 0);
+  assert.equal(await page.evaluate(() => window.ran), undefined);
+});
+
+scenario("the waterfall shows a call that runs under the stream, and the time saved", CONSOLE + "#/overlap", async ({ page, say, sees }) => {
+  await say("look overlap");
+  await sees("[data-call=c1][data-state=running]");
+  await sees(".saved");
+  await control("/open/overlap");
+  await sees("[data-call=c1][data-state=ok]");
+  await control("/open/overlap-message");
+  await sees(".turn[data-status=completed] .saved");
+  const [stream, run] = await Promise.all([".track .stream", ".track .run"].map((bar) => page.locator(bar).first().boundingBox()));
+  assert.ok(stream.x <= run.x && run.x + run.width <= stream.x + stream.width + 1);
+  assert.equal(await page.locator(".waterfall .temporal").getAttribute("href"), "http://localhost:8233/namespaces/default/workflows/stretto%2Foverlap%2Fturn%2F1");
+});
+
+scenario("the tree shows nested tasks, with log, kill and send", CONSOLE + "#/tree", async ({ page, say, sees, clicks }) => {
+  await say("delegate build tree");
+  await page.locator("[data-task='t1.t1'] a").click();
+  await sees(".task pre", "waiting at tree");
+  assert.match(await page.locator(".task .temporal").getAttribute("href"), /stretto%2Ftree%2Ft1%2Fcall%2Fc1$/);
+  await clicks("Kill");
+  await sees("[data-task='t1.t1'] .badge", "cancelled");
+
+  await page.locator("[data-task='t1'] a").click();
+  await sees("[data-task='t1'] .badge", "completed");
+  await page.getByLabel("Continue t1").fill("one more");
+  await page.keyboard.press("Enter");
+  await sees(".task .reply", "echo: one more");
+  await clicks("Focus");
+  await sees(".notice", "task t1");
+  await say("routed");
+  await sees(".task .reply", "echo: routed");
+  await sees(".chat .user", "to t1");
+});
+
+scenario("a narrow window shows one pane at a time, and an offload ends in a wake-up", CONSOLE + "#/narrow", async ({ page, say, sees, clicks }) => {
+  await say("build narrow");
+  await sees("[data-call=c1][data-state=background]");
+  assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
+  await control("/open/narrow");
+  await sees(".note", "Task t1 has finished");
+  await sees("[data-call=c1][data-state=ok]");
+  await clicks("Tasks (1)");
+  await sees("[data-task=t1] .badge", "completed");
+  assert.equal(await page.locator(".chat").isVisible(), false);
+  await clicks("Chat");
+  page.once("dialog", (dialog) => dialog.accept());
+  await clicks("Delete");
+  await sees("h1", "New conversation");
+  assert.equal((await fetch(CONSOLE + "v1/conversations/narrow")).status, 404);
+}, { width: 380, height: 740 });
+
+scenario("a token is asked for, checked and kept over a reload", LOCKED + "#/token", async ({ page, say, sees, clicks }) => {
+  await page.locator("#token").fill("wrong");
+  await clicks("Continue");
+  await sees(".refusal", "the token is wrong");
+  await page.locator("#token").fill("console-test-token");
+  await clicks("Continue");
+  await say("hello");
+  await sees(".reply", "echo: hello");
+  await page.reload();
+  await sees(".reply", "echo: hello");
+  await clicks("Forget token");
+  await sees("#token");
+});
+
+scenario("a token in the address is used and removed", LOCKED + "#/linked?token=console-test-token", async ({ page, say, sees }) => {
+  await say("hello");
+  await sees(".reply", "echo: hello");
+  assert.equal(page.url(), LOCKED + "#/linked");
+});

@@ -1,0 +1,74 @@
+// The console's modules that need no browser.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { json } from "../../../gateway/console/format.js";
+import { Log } from "../../../gateway/console/log.js";
+import { markdown } from "../../../gateway/console/markdown.js";
+import { scale, timeSaved } from "../../../gateway/console/timing.js";
+
+/** Writes views as tag(children). */
+function outline(child) {
+  if (Array.isArray(child)) return child.map(outline).join("");
+  return child?.tag ? `${child.tag}${child.props.href ? `[${child.props.href}]` : ""}(${outline(child.children)})` : child || "";
+}
+
+const documents = {
+  "# Title\ntext *a* **b** `c*d*` ~~e~~": "h3(Title)p(text em(a) strong(b) code(c*d*) del(e))",
+  "**bold *both***": "p(strong(bold em(both)))",
+  "snake_case_name and 2 * 3 * 4 and \\*stars\\*": "p(snake_case_name and 2 * 3 * 4 and *stars*)",
+  "- a\n  - b\n- c\n\n1. d": "ul(li(p(a)ul(li(p(b))))li(p(c)))ol(li(p(d)))",
+  "1. run\n   ```sh\n   make\n   ```\n2. done": "ol(li(p(run)pre(code(make)))li(p(done)))",
+  "```go\n# not a title\n<b>": "pre(code(# not a title\n<b>))",
+  "> quoted\n\n---": "blockquote(p(quoted))hr()",
+  "Sums:\n| a | b |\n|---|--:|\n| 1 \\| 2 | 3 |": "p(Sums:)div(table(thead(tr(th(a)th(b)))tbody(tr(td(1 | 2)td(3)))))",
+  "see https://example.com/a_b_c.": "p(see a[https://example.com/a_b_c](https://example.com/a_b_c).)",
+  "[x](https://example.com/f_(1))": "p(a[https://example.com/f_(1)](x))",
+};
+
+test("Markdown becomes the right elements", () => {
+  for (const [text, want] of Object.entries(documents)) assert.equal(outline(markdown(text)), want);
+});
+
+test("every prefix of a streaming document renders", () => {
+  const whole = Object.keys(documents).reverse().join("\n\n");
+  for (let n = 1; n <= whole.length; n++) assert.notEqual(outline(markdown(whole.slice(0, n))), "");
+});
+
+test("only web and mail addresses become links", () => {
+  for (const target of ["javascript:alert(1)", "JaVaScRiPt:x", "\u0001javascript:x", "data:text/html,x", "//example.com", "v1/conversations", "#token=x"]) {
+    assert.equal(outline(markdown(`[x](${target})`)), `p([x](${target}))`);
+  }
+});
+
+test("deep nesting and runs of markers do not overflow the stack", () => {
+  for (const piece of ["> ", "- ", "[", "**a ", "`", "_a "]) assert.notEqual(outline(markdown(piece.repeat(20_000) + "x")), "");
+});
+
+test("characters that reorder an approval's arguments are shown", () => {
+  assert.equal(json("a\u202eb"), '"a\\u202eb"');
+});
+
+/** A turn whose message ends at 3000, with calls given as [sealed, started, ended]. */
+function turnOf(...calls) {
+  const events = [[0, "turn_started"], [0, "step_started"], [3000, "step_finished"]];
+  calls.forEach((times, i) => events.push(...["tool_sealed", "tool_started", "tool_finished"].map((type, j) => [times[j], type, `c${i}`])));
+  const log = new Log();
+  events.sort((a, b) => a[0] - b[0]).forEach(([ms, type, call], i) => log.apply({ seq: i + 1, type, call, turn: 1, step: 1, time: new Date(ms).toISOString() }));
+  return log.turns[0];
+}
+
+test("the time saved is measured against overlapping calls that wait for the message", () => {
+  assert.equal(timeSaved(turnOf(), 9000), 0);
+  assert.equal(timeSaved(turnOf([500, 500, 2500], [1000, 1000, 2000]), 9000), 2000, "the longest, not the sum");
+  assert.equal(timeSaved(turnOf([2000, 2000, 6000]), 9000), 1000, "the head start");
+  assert.equal(timeSaved(turnOf([500, 3010, 4000], [1000, 4010, 5000]), 9000), 0, "writes gain nothing");
+  assert.equal(timeSaved(turnOf([500, 500, 2500], [1000, 3000, 8000]), 9000), 2000, "a write follows the read either way");
+  assert.equal(timeSaved(turnOf([500, 500, 2500], [3000, 3010, 8000]), 9000), 0, "a last read hides the gain");
+});
+
+test("a long wait is drawn shorter", () => {
+  const day = 86_400_000;
+  const { at, folds } = scale(turnOf([1000, day, day + 3000]), day + 3000);
+  assert.deepEqual([at(0), at(3000), at(day), at(day + 3000), folds.length], [0, 3 / 8, 5 / 8, 1, 1]);
+});
