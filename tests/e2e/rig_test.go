@@ -1,0 +1,251 @@
+// Package e2e tests Stretto's guarantees through real parts: a Temporal server,
+// a store, the worker plugin, and a vendor's adapter against a scripted server.
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	sdkclient "go.temporal.io/sdk/client"
+	sdklog "go.temporal.io/sdk/log"
+	sdkworker "go.temporal.io/sdk/worker"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/client"
+	"github.com/stretto/stretto/internal/embedded"
+	"github.com/stretto/stretto/model/anthropic"
+	"github.com/stretto/stretto/store"
+	"github.com/stretto/stretto/store/sqlite"
+	st "github.com/stretto/stretto/strettotest"
+	"github.com/stretto/stretto/tests/internal/audit"
+	"github.com/stretto/stretto/worker"
+)
+
+// patience only turns a hang into a failure. No test asserts on speed.
+const patience = 90 * time.Second
+
+var (
+	address string // of the Temporal server that the tests share
+	serial  atomic.Int64
+)
+
+func TestMain(m *testing.M) {
+	sdkworker.SetBinaryChecksum("test")
+	dir, err := os.MkdirTemp("", "stretto-e2e")
+	if err != nil {
+		log.Fatal(err)
+	}
+	server, err := embedded.Start(context.Background(), embedded.Options{Dir: dir, NoUI: true})
+	if err != nil {
+		log.Fatal(err)
+	}
+	address = server.Address
+	code := m.Run()
+	_ = server.Close()
+	_ = os.RemoveAll(dir)
+	os.Exit(code)
+}
+
+// rig is one test's deployment: a task queue and a store of its own, on the shared server.
+type rig struct {
+	*testing.T
+	ctx      context.Context
+	id       string // its first conversation's, and its task queue's
+	path     string // of the store
+	store    *store.Store
+	temporal sdkclient.Client
+	client   *client.Client
+	logger   *slog.Logger
+}
+
+// newRig also marks the test as parallel. Set STRETTO_TEST_LOG to see the workers' logs.
+func newRig(t *testing.T) *rig {
+	t.Helper()
+	t.Parallel()
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	t.Cleanup(cancel)
+	r := &rig{T: t, ctx: ctx, id: fmt.Sprintf("test-%d", serial.Add(1)), path: filepath.Join(t.TempDir(), "stretto.db"), logger: slog.New(slog.DiscardHandler)}
+	if os.Getenv("STRETTO_TEST_LOG") != "" {
+		r.logger = slog.Default().With("test", t.Name())
+	}
+	var err error
+	r.temporal, err = sdkclient.Dial(sdkclient.Options{HostPort: address, Logger: sdklog.NewStructuredLogger(r.logger)})
+	require.NoError(t, err)
+	t.Cleanup(r.temporal.Close)
+	r.store, err = sqlite.Open(ctx, r.path)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, r.store.Close()) })
+	r.client, err = client.New(client.Options{Temporal: r.temporal, Store: r.store, TaskQueue: r.id})
+	require.NoError(t, err)
+	return r
+}
+
+// script serves a scripted model to the real Anthropic adapter. The test fails
+// if it is ever sent a request that the vendor would refuse.
+func (r *rig) script(s st.Script) (stretto.Model, *st.Server) {
+	server := st.NewServer(s)
+	r.Cleanup(func() {
+		server.Close()
+		assert.Empty(r, server.Refused())
+	})
+	return anthropic.New("scripted", anthropic.Options{BaseURL: server.BaseURL(st.Anthropic), Provider: "test"}), server
+}
+
+// start runs a worker with the default limits.
+func (r *rig) start(agents ...stretto.Agent) (stop func()) {
+	return r.startWith(worker.Options{Agents: agents}, sdkworker.Options{}, nil)
+}
+
+// startWith runs a worker. Register, if given, adds the test's own workflows and activities.
+func (r *rig) startWith(opts worker.Options, sdk sdkworker.Options, register func(sdkworker.Registry)) (stop func()) {
+	r.Helper()
+	if opts.Store == nil {
+		opts.Store = r.store
+	}
+	if opts.Logger == nil {
+		opts.Logger = r.logger
+	}
+	opts.Temporal, opts.SearchAttributes = r.temporal, true
+	opts.Limits = opts.Limits.Or(stretto.Limits{DrainTimeout: 100 * time.Millisecond})
+	plugin, err := worker.NewPlugin(opts)
+	require.NoError(r, err)
+	sdk.Plugins = append(sdk.Plugins, plugin)
+	w := sdkworker.New(r.temporal, r.id, sdk)
+	if register != nil {
+		register(w)
+	}
+	require.NoError(r, w.Start())
+	r.Cleanup(w.Stop)
+	return w.Stop
+}
+
+func (r *rig) send(text string) *client.Turn {
+	r.Helper()
+	turn, err := r.client.Send(r.ctx, r.id, client.Message{Text: text})
+	require.NoError(r, err)
+	return turn
+}
+
+// ask sends a message, waits until the conversation has settled on a completed answer, and audits it.
+func (r *rig) ask(text string) string {
+	r.Helper()
+	return r.settle(r.send(text))
+}
+
+func (r *rig) settle(turn *client.Turn) string {
+	r.Helper()
+	answer, err := turn.WaitSettled(r.ctx)
+	require.NoError(r, err)
+	r.audit()
+	return answer.Text
+}
+
+// audit checks the guarantees that hold for any settled conversation.
+func (r *rig) audit() {
+	r.Helper()
+	require.NoError(r, audit.Tree(r.ctx, r.client, r.id))
+}
+
+func (r *rig) log() audit.Log {
+	r.Helper()
+	log, err := audit.Read(r.ctx, r.client, r.id, "")
+	require.NoError(r, err)
+	return log
+}
+
+// results are those of all the transcript's calls, in order.
+func (r *rig) results() (results []stretto.Part) {
+	r.Helper()
+	for _, m := range r.log().Messages {
+		for _, p := range m.Parts {
+			if m.Role == stretto.RoleTool && p.Type == stretto.PartResult {
+				results = append(results, p)
+			}
+		}
+	}
+	return results
+}
+
+func (r *rig) outcomes() (outcomes []stretto.Outcome) {
+	r.Helper()
+	for _, p := range r.results() {
+		outcomes = append(outcomes, p.Outcome)
+	}
+	return outcomes
+}
+
+// await returns the first event, past or future, of that type for which every match holds.
+func (r *rig) await(kind stretto.EventType, matches ...func(stretto.Event) bool) stretto.Event {
+	r.Helper()
+	for e, err := range r.client.Events(r.ctx, r.id, 0) {
+		require.NoError(r, err, "waiting for %s", kind)
+		found := e.Type == kind
+		for _, match := range matches {
+			found = found && match(e)
+		}
+		if found {
+			return e
+		}
+	}
+	panic("events end only with an error")
+}
+
+// barrier is a latch that any number may wait for.
+type barrier struct {
+	once sync.Once
+	ch   chan struct{}
+}
+
+func newBarrier() *barrier { return &barrier{ch: make(chan struct{})} }
+func (b *barrier) open()   { b.once.Do(func() { close(b.ch) }) }
+
+func (b *barrier) wait(ctx context.Context) error {
+	select {
+	case <-b.ch:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (b *barrier) isOpen() bool {
+	select {
+	case <-b.ch:
+		return true
+	default:
+		return false
+	}
+}
+
+// reach fails the test if the barrier never opens.
+func (r *rig) reach(b *barrier) {
+	r.Helper()
+	require.NoError(r, b.wait(r.ctx))
+}
+
+// args is what most of the tests' tools take.
+type args struct {
+	Key string `json:"key,omitempty"`
+}
+
+func tool(name string, opts stretto.ToolOptions, fn func(ctx context.Context, in args) (string, error)) stretto.Tool {
+	return stretto.NewTool(name, "A test's tool.", fn, opts)
+}
+
+var (
+	read       = stretto.ToolOptions{Effect: stretto.Read}
+	idempotent = stretto.ToolOptions{Effect: stretto.Idempotent}
+	write      = stretto.ToolOptions{Effect: stretto.Write}
+)
+
+func say(text string) st.Reply { return st.Reply{st.Text(text)} }
