@@ -35,7 +35,7 @@ func Command(ctx context.Context, argv []string, dir string, env map[string]stri
 // read, and so registered, them.
 var credentials = []string{
 	"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY", "OPENROUTER_API_KEY",
-	"STRETTO_TOKEN", "STRETTO_STORE", "TEMPORAL_API_KEY", "TEMPORAL_TLS_CLIENT_KEY_DATA",
+	"STRETTO_TOKEN", "STRETTO_STORE", "STRETTO_STORE_KEY", "TEMPORAL_API_KEY", "TEMPORAL_TLS_CLIENT_KEY_DATA",
 }
 
 func isCredential(variable string) bool {
