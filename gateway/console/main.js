@@ -83,7 +83,7 @@ function login() {
   return h("form.login", { onsubmit },
     h("img", { src: "assets/icon.svg", alt: "", width: 48, height: 48 }),
     h("h1", {}, "Stretto"),
-    h("label", { for: "token" }, "This server needs a token. It is kept until you close the tab."),
+    h("label", { for: "token" }, "Enter this server's token, which is kept until you close the tab. If the site has its own login, sign in there and reload."),
     h("input", { id: "token", name: "token", type: "password", placeholder: "Token", autocomplete: "off", required: true }),
     h("p.refusal", { role: "alert" }, token.get() && `Refused: ${state.locked}.`),
     h("button.primary", {}, "Continue"),
@@ -93,10 +93,13 @@ function login() {
 function draw() {
   // A log that is scrolled to its end stays there as it grows, and a new one opens there.
   const logs = () => [...root.querySelectorAll("[data-follow]")];
-  const away = logs().filter((log) => log.scrollHeight - log.scrollTop - log.clientHeight > 40);
+  const range = (/** @type {Element} */ log) => log.scrollHeight - log.clientHeight;
+  const before = new Map(logs().map((log) => [log, { range: range(log), away: range(log) - log.scrollTop > 24 }]));
   const wasLocked = Boolean(root.querySelector(".login"));
   patch(root, state.locked ? login() : state.session && page(state.session));
-  for (const log of logs()) if (!away.includes(log)) log.scrollTop = log.scrollHeight;
+  for (const log of logs()) {
+    if (!before.get(log)?.away && before.get(log)?.range !== range(log)) log.scrollTop = log.scrollHeight;
+  }
 
   const field = document.getElementById(state.locked && !wasLocked ? "token" : focusNext);
   field?.focus();

@@ -67,7 +67,7 @@ function rows(turn, place, now) {
     const kind = call.external ? "ask" : !call.outcome || call.outcome === "ok" || call.offloaded ? "run" : "failed";
     return h("details.call", { key: call.id, "data-call": call.id, "data-state": stateOf(call) },
       h("summary.row", {},
-        h("span.label", {}, h("b", {}, call.tool), " ", gist(call.arguments)),
+        h("span.label", {}, h("b", {}, call.tool), " ", h("span", {}, gist(call.arguments))),
         track(stream,
           bar("held", call.sealed, call.start ?? call.end),
           bar("ask", call.asked, call.decided ?? call.end),
@@ -83,7 +83,7 @@ function rows(turn, place, now) {
 
   return turn.streams.map((stream, i) => [
     h("div.row.model", { key: i, title: stream.error },
-      h("span.label", {}, h("b", {}, `Step ${stream.step}`), " ", stream.model),
+      h("span.label", {}, h("b", {}, `Step ${stream.step}`), " ", h("span", {}, stream.model)),
       track(stream, bar(stream.error ? "failed" : "stream", stream.start, stream.end)),
       h("span.figure", {}, stream.error ? "cut off" : duration((stream.end ?? now) - stream.start)),
     ),

@@ -22,7 +22,7 @@ import (
 )
 
 func TestEvents(t *testing.T) {
-	s := start(t, stretto.Limits{})
+	s := start(t, stretto.Limits{IdleTimeout: time.Second})
 	api := s.serve(t, gateway.Options{})
 
 	t.Run("a reader cut off at any event resumes with no gap or repeat", func(t *testing.T) {
@@ -40,7 +40,9 @@ func TestEvents(t *testing.T) {
 				c.want(204, "POST", "resume/approvals/c1", `{"approve":true}`)
 			}
 		}
-		// Afterwards another gateway, as after a restart, gives the same from anywhere.
+		// Once the workflow has closed, another gateway gives the same from anywhere.
+		workflow := get[stretto.Conversation](c, "resume").Workflow
+		require.NoError(t, s.Temporal.GetWorkflow(t.Context(), workflow, "").Get(t.Context(), nil))
 		other := s.serve(t, gateway.Options{})
 		for i := range all {
 			assert.Equal(t, all[i:], other.follow("resume/events?after="+strconv.Itoa(i)).through(stretto.EventSettled))
@@ -124,6 +126,23 @@ func TestEvents(t *testing.T) {
 		}
 		s.open("quiet")
 		assert.Equal(t, stretto.StatusCompleted, events.until(stretto.EventTurnFinished).Status)
+	})
+
+	t.Run("over HTTP/2 an idle stream is not taken for a stalled one", func(t *testing.T) {
+		api.in(t).say("h2", "hello")
+		const timeout = 300 * time.Millisecond
+		server := httptest.NewUnstartedServer(gateway.New(s.Client, gateway.Options{StallTimeout: timeout, KeepAlive: 2 * timeout}))
+		server.EnableHTTP2, server.Config.WriteTimeout = true, timeout
+		server.StartTLS()
+		defer server.Close()
+		resp, err := server.Client().Get(server.URL + "/v1/conversations/h2/events?after=1000")
+		require.NoError(t, err)
+		defer resp.Body.Close()
+		require.Equal(t, 2, resp.ProtoMajor)
+		want := strings.Repeat(": keep-alive\n\n", 2)
+		got, err := io.ReadAll(io.LimitReader(resp.Body, int64(len(want))))
+		require.NoError(t, err)
+		assert.Equal(t, want, string(got))
 	})
 
 	t.Run("a stream ends with the server, its context or its conversation", func(t *testing.T) {

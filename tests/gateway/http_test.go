@@ -29,7 +29,7 @@ type caller struct {
 // serve mounts a gateway under a prefix, as a team's server would.
 func (s *stack) serve(t *testing.T, opts gateway.Options, configure ...func(*httptest.Server)) caller {
 	mux := http.NewServeMux()
-	mux.Handle("/agents/", gateway.New(s.agents, opts))
+	mux.Handle("/agents/", gateway.New(s.Client, opts))
 	server := httptest.NewUnstartedServer(mux)
 	for _, fn := range configure {
 		fn(server)

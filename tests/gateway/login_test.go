@@ -133,7 +133,7 @@ func TestBehindALogin(t *testing.T) {
 			var once sync.Once
 			slow := s.serve(t, gateway.Options{Authorize: func(r *http.Request, a gateway.Access) (gateway.Identity, error) {
 				once.Do(func() {
-					_, err := s.agents.Send(r.Context(), id, client.Message{Text: "mine", Scope: stretto.Scope{"tenant": "acme"}})
+					_, err := s.Client.Send(r.Context(), id, client.Message{Text: "mine", Scope: stretto.Scope{"tenant": "acme"}})
 					assert.NoError(t, err)
 				})
 				return byTenant(r, a)

@@ -3,10 +3,12 @@ package gateway_test
 import (
 	"encoding/base64"
 	"io"
+	"log/slog"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/gateway"
@@ -118,4 +120,18 @@ func TestARefusedRequestGetsItsStatusAndChangesNothing(t *testing.T) {
 	// The limit is on the message, not on its base64.
 	c.want(202, "POST", "new/messages",
 		`{"parts":[{"type":"media","media_type":"image/png","data":"`+base64.StdEncoding.EncodeToString(make([]byte, limit))+`"}]}`)
+}
+
+func TestWithoutItsStoreTheGatewayIsUnavailable(t *testing.T) {
+	s := start(t, stretto.Limits{})
+	quiet := slog.New(slog.DiscardHandler)
+	open := s.serve(t, gateway.Options{Logger: quiet})
+	login := s.serve(t, gateway.Options{Logger: quiet, Authorize: byTenant}).with("X-Tenant", "acme")
+	require.NoError(t, s.Store.Close())
+	for _, c := range []caller{open, login} {
+		c.want(503, "GET", "/healthz", "")
+		c.want(503, "POST", "new/messages", `{"text":"hi"}`)
+		c.want(503, "GET", "new/events", "")
+		c.want(200, "GET", "/", "")
+	}
 }

@@ -62,11 +62,11 @@ func TestScreenshots(t *testing.T) {
 			st.SlowCall("roll_back", args{"service": "checkout", "to": "v41"}, 800*ms, 1300*ms),
 		}
 	})
-	s := &stack{agents: local.Start(t, local.Options{Agents: []stretto.Agent{
+	s := &stack{Env: local.Start(t, local.Options{Agents: []stretto.Agent{
 		{Name: "on-call", Model: model, Subagents: []string{"researcher"},
 			Tools: append([]stretto.Tool{tool("roll_back", ms, stretto.ToolOptions{Approval: stretto.Always})}, tools...)},
 		{Name: "researcher", Model: model, Tools: tools},
-	}}).Client}
+	}})}
 	c := s.serve(t, gateway.Options{TemporalUI: "http://localhost:8233"})
 	for _, id := range []string{"weekly-report", "ticket-1187", "search-latency"} {
 		c.run(id, "Sum up the errors.").until(stretto.EventSettled)
@@ -74,4 +74,5 @@ func TestScreenshots(t *testing.T) {
 	c.want(202, "POST", "checkout-errors/messages", `{"text":"Checkout is failing for some customers. What happened?","scope":{"team":"payments"}}`)
 	c.follow("checkout-errors/events").until(stretto.EventApprovalRequested)
 	node(t, []string{"CHROMIUM=" + chromium, "CONSOLE=" + c.url + "/"}, "browser/screenshots.mjs", dir)
+	t.Log("the images are in", dir)
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/client"
 	st "github.com/stretto/stretto/strettotest"
 	"github.com/stretto/stretto/strettotest/local"
 )
@@ -24,7 +23,7 @@ const hostile = "<img src=x onerror=\"window.ran=1\"> <script>window.ran=1</scri
 // stack is a worker whose scripted agent acts on the first word of a message.
 // The second word, if any, names a gate at which it waits.
 type stack struct {
-	agents  *client.Client
+	*local.Env
 	gates   sync.Map
 	refunds atomic.Int32
 	broke   atomic.Bool
@@ -59,11 +58,11 @@ func start(t *testing.T, limits stretto.Limits) *stack {
 		{Name: "locate", Description: "Asks the client.", External: true},
 	}
 	model := st.Model(s.script)
-	s.agents = local.Start(t, local.Options{Limits: limits, Agents: []stretto.Agent{
+	s.Env = local.Start(t, local.Options{Limits: limits, Agents: []stretto.Agent{
 		{Name: "assistant", Model: model, Tools: tools, Subagents: []string{"researcher"}},
 		{Name: "researcher", Description: "Looks things up.", Model: model, Tools: tools},
 		{Name: "diarist", Model: st.Model(diary), Reflect: true},
-	}}).Client
+	}})
 	return s
 }
 

@@ -185,6 +185,9 @@ scenario("a narrow window shows one pane at a time, and an offload ends in a wak
   await control("/open/narrow");
   await sees(".note", "Task t1 has finished");
   await sees("[data-call=c1][data-state=ok]");
+  await say("refund");
+  const approve = await page.getByRole("button", { name: "Approve" }).boundingBox();
+  assert.ok(approve.x + approve.width <= 380);
   await clicks("Tasks (1)");
   await sees("[data-task=t1] .badge", "completed");
   assert.equal(await page.locator(".chat").isVisible(), false);
