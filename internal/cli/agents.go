@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	sdkworker "go.temporal.io/sdk/worker"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/agentsfile"
+	"github.com/stretto/stretto/internal/text"
+	"github.com/stretto/stretto/store"
+	"github.com/stretto/stretto/worker"
+)
+
+// loadAgents reads the agents file, or makes the built-in agent if there is none.
+func (a *app) loadAgents() (file *agentsfile.File, err error) {
+	if _, err := os.Stat("agents.yaml"); a.Agents == "" && err == nil {
+		a.Agents = "agents.yaml"
+	}
+	if options := (agentsfile.Options{Model: a.model}); a.Agents == "" {
+		file, err = agentsfile.Default(options)
+	} else {
+		file, err = agentsfile.Load(a.Agents, options)
+	}
+	if err != nil {
+		return nil, configError{err}
+	}
+	a.atExit(func() { _ = file.Close() })
+	for i, agent := range file.Agents {
+		file.Agents[i].Dispatch = cmp.Or(stretto.Dispatch(a.dispatch), agent.Dispatch)
+	}
+	file.Limits = a.Limits.Or(file.Limits)
+	return file, nil
+}
+
+func agentNames(file *agentsfile.File) (names []string) {
+	for _, agent := range file.Agents {
+		names = append(names, agent.Name)
+	}
+	return names
+}
+
+// checkAgent reports whether the agent exists and has its keys. The empty name is the default.
+func checkAgent(file *agentsfile.File, name string) error {
+	if names := agentNames(file); name != "" && !slices.Contains(names, name) {
+		return configf("unknown agent %q; did you mean %q? The agents are: %s", text.Clip(name, 64), text.Nearest(name, names), strings.Join(names, ", "))
+	}
+	if err := file.CheckKeys(name); err != nil {
+		return configError{err}
+	}
+	return nil
+}
+
+// workerSetup is a worker to start.
+type workerSetup struct {
+	temporal   *connection
+	store      *store.Store
+	queue      string
+	agents     []stretto.Agent
+	limits     stretto.Limits
+	logger     *slog.Logger
+	telemetry  *telemetry
+	deployment sdkworker.DeploymentOptions
+}
+
+type runningWorker struct {
+	ready func(context.Context) error
+	stop  func() // drains; it may be called again
+	fatal chan error
+}
+
+// startWorker runs a worker until it is stopped or the command exits.
+func (a *app) startWorker(s workerSetup) (*runningWorker, error) {
+	plugin, err := worker.NewPlugin(worker.Options{
+		Temporal: s.temporal.Client, Store: s.store, Agents: s.agents, Limits: s.limits, Logger: s.logger,
+		SearchAttributes: a.SearchAttributes || s.temporal.embedded != nil,
+		TracerProvider:   s.telemetry.traces, MeterProvider: s.telemetry.meters,
+	})
+	if err != nil {
+		return nil, configError{err}
+	}
+	fatal := make(chan error, 1)
+	w := sdkworker.New(s.temporal.Client, s.queue, sdkworker.Options{
+		Plugins: []sdkworker.Plugin{plugin}, DeploymentOptions: s.deployment,
+		OnFatalError: func(err error) {
+			select {
+			case fatal <- err:
+			default:
+			}
+		},
+	})
+	if err := w.Start(); err != nil {
+		return nil, fmt.Errorf("starting the worker: %w", err)
+	}
+	running := &runningWorker{ready: plugin.Ready, stop: sync.OnceFunc(w.Stop), fatal: fatal}
+	a.atExit(running.stop)
+	return running, nil
+}

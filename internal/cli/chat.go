@@ -1,0 +1,248 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/client"
+	"github.com/stretto/stretto/internal/cli/screen"
+	"github.com/stretto/stretto/internal/cli/view"
+)
+
+func (a *app) chatCommand() *cobra.Command {
+	var flags guestFlags
+	cmd := a.command("chat", "Talk to an agent: steer it, approve its calls and watch its tasks",
+		"stretto chat\nstretto chat --agent assistant --conversation notes",
+		func(ctx context.Context, _ []string) error {
+			g, err := a.visit(ctx, flags, false)
+			if err != nil {
+				return err
+			}
+			return (&chat{guest: g, progress: view.NewProgress(a.screen), replies: make(chan reply)}).talk(ctx)
+		})
+	cmd.Long = cmd.Short + ".\n\n" + chatHelp
+	a.addGuestFlags(cmd, &flags)
+	return cmd
+}
+
+// chat is one sitting. Only talk's goroutine touches it.
+type chat struct {
+	*guest
+	progress *view.Progress
+
+	events  <-chan stretto.Event // nil until the conversation exists
+	failure func() error
+	replies chan reply
+	seq     int64 // of the last event shown
+	focus   string
+	running int  // the turn under way, if any
+	busy    bool // it has not settled
+	awaited int  // subagents' replies
+	failed  bool // the last turn did not complete, or the last line was refused
+}
+
+// reply is a subagent's answer to the user.
+type reply struct {
+	task   string
+	answer stretto.Answer
+	err    error
+}
+
+var errQuit = errors.New("quit")
+
+func (c *chat) talk(signalled context.Context) error {
+	ctx, stop := c.supervise(signalled)
+	defer stop()
+	c.app.screen.Printf(screen.Dim, "Conversation %s. /help lists the commands; Ctrl-D leaves.", c.conversation)
+	if state, err := c.Conversation(ctx, c.conversation); err == nil {
+		c.seq, c.focus, c.running, c.busy = state.Seq, state.Focus, state.Turn, state.State != stretto.ConversationSettled
+		c.listen(ctx)
+		for _, e := range pendingAsks(state) {
+			c.show(e)
+		}
+	}
+	err := c.loop(ctx)
+	c.app.keyboard.Hide()
+	defer c.progress.Close()
+	switch {
+	case err != nil && !errors.Is(err, errQuit) && !errors.Is(err, errInterrupted):
+		return err
+	case c.busy && (c.worker != nil || errors.Is(err, errInterrupted)):
+		return c.abandon()
+	case c.busy:
+		c.app.screen.Printf(screen.Dim, "Conversation %s goes on. Follow it with: stretto log --follow %[1]s", c.conversation)
+	default:
+		c.awaitReflection(signalled)
+	}
+	if c.failed && !c.app.keyboard.Interactive() {
+		return errors.New("the last message was not answered")
+	}
+	return nil
+}
+
+func (c *chat) loop(ctx context.Context) error {
+	keyboard := c.app.keyboard
+	inputs := keyboard.Inputs
+	for inputs != nil || !c.idle(ctx) {
+		keyboard.Prompt(c.prompt())
+		select {
+		case e, ok := <-c.events:
+			if !ok {
+				return c.failure()
+			}
+			c.show(e)
+		case r := <-c.replies:
+			c.showReply(r)
+		case in := <-inputs:
+			if in.EOF && !keyboard.Interactive() {
+				inputs = nil // a script's messages are answered before it ends
+			} else if err := c.take(ctx, in); errors.Is(err, errQuit) {
+				return err
+			} else if c.failed = err != nil; c.failed {
+				c.app.screen.Printf(screen.Red, "%v", err)
+			}
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
+// idle reports whether all that was sent has been answered and shown.
+func (c *chat) idle(ctx context.Context) bool {
+	if c.busy || c.awaited > 0 {
+		return false
+	}
+	state, err := c.Conversation(ctx, c.conversation)
+	return err != nil || state.Seq <= c.seq
+}
+
+// abandon cancels work that nothing would be left to do.
+func (c *chat) abandon() error {
+	ctx, done, err := c.cancelAndWait()
+	defer done()
+	if err != nil {
+		return err
+	}
+	for e, err := range c.Events(ctx, c.conversation, c.seq) {
+		if err != nil {
+			return errors.Join(context.Cause(ctx), err)
+		}
+		if c.show(e); e.Type == stretto.EventSettled {
+			break
+		}
+	}
+	return errors.New("the conversation was cancelled")
+}
+
+func (c *chat) listen(ctx context.Context) {
+	if c.events == nil {
+		c.events, c.failure = stream(ctx, c.Events(ctx, c.conversation, c.seq))
+	}
+}
+
+func (c *chat) prompt() string {
+	if asks := c.progress.Approvals(); len(asks) > 0 {
+		return fmt.Sprintf("Approve %s %s? y/n > ", asks[0].Call, screen.OneLine(asks[0].Tool))
+	}
+	return c.focus + "> "
+}
+
+func (c *chat) show(e stretto.Event) {
+	c.seq = e.Seq
+	c.progress.Show(e)
+	c.explainAsk(e, c.app.keyboard.Interactive())
+	switch e.Type {
+	case stretto.EventMessageAccepted, stretto.EventTaskUpdated:
+		c.busy = true
+	case stretto.EventTurnStarted:
+		c.running = e.Turn
+	case stretto.EventSettled:
+		c.busy = false
+	case stretto.EventTurnFinished:
+		if e.Turn == c.running {
+			c.running = 0
+		}
+		if !c.app.streamsToStdout() {
+			view.Text(os.Stdout, e.Text)
+		}
+		if c.failed = e.Status != stretto.StatusCompleted; c.failed {
+			c.app.screen.Printf(screen.Red, "! %v", &client.TurnError{Answer: stretto.Answer{Turn: e.Turn, Status: e.Status, Error: e.Error}})
+		}
+	}
+}
+
+func (c *chat) showReply(r reply) {
+	c.awaited--
+	if c.failed = r.err != nil; c.failed {
+		c.app.screen.Printf(screen.Red, "! %s: %v", r.task, r.err)
+		return
+	}
+	view.Text(c.out(), r.task+": "+r.answer.Text)
+}
+
+// out is where to print what the user asked for.
+func (c *chat) out() io.Writer {
+	if c.app.streamsToStdout() {
+		return c.app.screen
+	}
+	return os.Stdout
+}
+
+// take acts on a line or a key.
+func (c *chat) take(ctx context.Context, in screen.Input) error {
+	line := strings.TrimSpace(in.Text)
+	switch {
+	case in.Interrupt && c.running != 0:
+		return c.cancelTurn(ctx)
+	case in.Interrupt, in.EOF:
+		return errQuit
+	case line == "":
+		return nil
+	}
+	if c.app.keyboard.Interactive() {
+		c.app.screen.Printf(screen.Bold, "%s%s", c.prompt(), line)
+	}
+	if yes, ok := yesOrNo(line); ok && len(c.progress.Approvals()) > 0 {
+		return c.decide(ctx, yes, "")
+	}
+	if strings.HasPrefix(line, "/") && !strings.HasPrefix(line, "//") {
+		return c.obey(ctx, line)
+	}
+	return c.say(ctx, strings.TrimPrefix(line, "/"), stretto.Queue)
+}
+
+func (c *chat) say(ctx context.Context, words string, mode stretto.Mode) error {
+	turn, err := c.Send(ctx, c.conversation, client.Message{Text: words, Mode: mode, Agent: c.agent, Scope: c.scope})
+	if err != nil {
+		return err
+	}
+	if c.running != 0 && turn.Task == "" && mode == stretto.Queue {
+		c.app.screen.Printf(screen.Dim, "· queued as turn %d; /steer would join the running one", turn.Number)
+	}
+	c.sent(ctx, turn)
+	return nil
+}
+
+func (c *chat) sent(ctx context.Context, turn *client.Turn) {
+	c.busy = true
+	c.listen(ctx)
+	if turn.Task == "" {
+		return
+	}
+	c.awaited++
+	go func() {
+		answer, err := turn.WaitSettled(ctx)
+		select {
+		case c.replies <- reply{turn.Task, answer, err}:
+		case <-ctx.Done():
+		}
+	}()
+}

@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stretto/stretto/internal/cli/view"
+	"github.com/stretto/stretto/internal/secret"
+)
+
+func (a *app) checkCommand() *cobra.Command {
+	cmd := a.command("check", "Validate the agents file and the connections, without calling a model or a tool",
+		"stretto check --agents agents.yaml",
+		func(ctx context.Context, _ []string) error {
+			ctx, cancel := context.WithTimeout(ctx, time.Minute)
+			defer cancel()
+			var faults []string
+			for _, c := range []struct {
+				name  string
+				check func(context.Context) (string, error)
+			}{{"agents", a.checkAgents}, {"store", a.checkStoreConnection}, {"Temporal", a.checkTemporal}} {
+				found, err := c.check(ctx)
+				if err != nil {
+					faults = append(faults, err.Error())
+					view.Text(os.Stdout, "FAILED  "+c.name)
+				} else {
+					view.Text(os.Stdout, secret.Scrub(fmt.Sprintf("ok      %s: %s", c.name, found)))
+				}
+			}
+			if len(faults) > 0 {
+				return configf("%s", strings.Join(faults, "\nstretto: "))
+			}
+			return nil
+		})
+	a.addAgentFlags(cmd)
+	return cmd
+}
+
+func (a *app) checkAgents(ctx context.Context) (string, error) {
+	file, err := a.loadAgents()
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%s (%s)", strings.Join(agentNames(file), ", "), cmp.Or(a.Agents, "built in")), file.Check(ctx)
+}
+
+func (a *app) checkStoreConnection(ctx context.Context) (string, error) {
+	if a.storeIsNew() {
+		return "SQLite, to be created at " + a.sqlitePath(), nil
+	}
+	store, err := a.openStore(ctx)
+	if err != nil {
+		return "", err
+	}
+	where := "SQLite at " + a.sqlitePath()
+	if a.onPostgres() {
+		where = "PostgreSQL"
+	}
+	workers, err := database(store).Workers(ctx, a.TaskQueue)
+	return fmt.Sprintf("%s, id %s; workers on task queue %s: %d", where, store.ID(), a.TaskQueue, len(workers)), err
+}
+
+func (a *app) checkTemporal(ctx context.Context) (string, error) {
+	options, err := a.temporalOptions()
+	if err != nil {
+		return "", err
+	}
+	if _, err := os.Stat(a.DataDir); options.HostPort == "" && os.IsNotExist(err) {
+		return "embedded, to be created in " + a.DataDir, nil
+	}
+	c, err := a.dialWith(ctx, options, dialOptions{})
+	switch {
+	case err != nil:
+		return "", err
+	case c.embedded == nil:
+		return c.address + ", namespace " + c.namespace, nil
+	case c.embedded.Joined:
+		return "embedded, running at " + c.address + ", with its UI at " + c.embedded.UIURL, nil
+	}
+	return "embedded, in " + a.DataDir, nil
+}

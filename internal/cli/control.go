@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/client"
+	"github.com/stretto/stretto/internal/cli/view"
+	"github.com/stretto/stretto/internal/db"
+)
+
+func (a *app) logCommand() *cobra.Command {
+	var (
+		follow, asJSON bool
+		after          uint32
+	)
+	cmd := a.operate(reads, "log CONVERSATION", "Print a conversation's events", "stretto log ticket-42\nstretto log --follow --json ticket-42",
+		func(ctx context.Context, o operator, args []string) error {
+			events := o.Events(ctx, args[0], int64(after))
+			if follow {
+				return unlessStopped(ctx, printEvents(os.Stdout, events, asJSON))
+			}
+			state, err := o.Conversation(ctx, args[0])
+			if err != nil || state.Seq <= int64(after) {
+				return err
+			}
+			return printEvents(os.Stdout, func(yield func(stretto.Event, error) bool) {
+				for e, err := range events {
+					if !yield(e, err) || e.Seq == state.Seq {
+						return
+					}
+				}
+			}, asJSON)
+		})
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on with new events until Ctrl-C")
+	cmd.Flags().Uint32Var(&after, "after", 0, "start after the event with this `number`")
+	return addJSONFlag(cmd, &asJSON)
+}
+
+func (a *app) cancelCommand() *cobra.Command {
+	var (
+		cmd    *cobra.Command
+		number int
+	)
+	cmd = a.operate(records, "cancel CONVERSATION", "Cancel a conversation's turns and tasks, or one turn",
+		"stretto cancel ticket-42\nstretto cancel ticket-42 --turn 1",
+		func(ctx context.Context, o operator, args []string) (err error) {
+			if cmd.Flags().Changed("turn") {
+				var turn *client.Turn
+				if turn, err = o.Turn(ctx, args[0], number); err == nil {
+					err = turn.Cancel(ctx)
+				}
+			} else {
+				err = o.Cancel(ctx, args[0])
+			}
+			if err == nil {
+				o.done(ctx, args[0], "The cancel is recorded.")
+			}
+			return err
+		})
+	cmd.Flags().IntVar(&number, "turn", 0, "cancel only the turn with this `number`; background tasks go on")
+	return cmd
+}
+
+func (a *app) approveCommand() *cobra.Command {
+	var (
+		deny     bool
+		decision client.Decision
+	)
+	cmd := a.operate(records, "approve CONVERSATION [CALL]", "Approve or deny a call that waits",
+		`stretto approve ticket-42 c3
+stretto approve ticket-42 t1.c2 --deny --reason "Over the refund limit."`,
+		func(ctx context.Context, o operator, args []string) error {
+			state, err := o.Conversation(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			call := stretto.PendingCall{}
+			switch {
+			case len(args) == 2:
+				call.Call = args[1]
+			case len(state.Approvals) == 0:
+				return db.Errorf(stretto.ErrNotFound, "no call of conversation %s is waiting for approval", args[0])
+			case len(state.Approvals) > 1:
+				return usagef("%d calls are waiting, so name one; `stretto conversations show %s` lists them", len(state.Approvals), args[0])
+			}
+			for _, k := range state.Approvals {
+				if call.Call == "" || call.Call == k.Call {
+					call = k
+				}
+			}
+			decision.Approve, decision.By = !deny, cmp.Or(decision.By, userName())
+			if err := o.Decide(ctx, args[0], call.Call, decision); err != nil {
+				return err
+			}
+			verb := "Approved"
+			if deny {
+				verb = "Denied"
+			}
+			o.done(ctx, args[0], "%s %s %s %s", verb, call.Call, call.Tool, view.Arguments(call.Arguments))
+			return nil
+		})
+	cmd.Long = cmd.Short + ". CALL may be left out if only one waits."
+	cmd.Flags().BoolVar(&deny, "deny", false, "deny it")
+	cmd.Flags().StringVar(&decision.Reason, "reason", "", "the `text` to record; the model reads a denial's")
+	cmd.Flags().StringVar(&decision.By, "by", "", "the `name` to record (default your login)")
+	return cmd
+}
+
+func (a *app) resultCommand() *cobra.Command {
+	var failed bool
+	cmd := a.operate(records, "result CONVERSATION CALL TEXT", "Answer a call of an external tool; a TEXT of - is read from stdin",
+		`stretto result ticket-42 c3 '{"signed": true}'
+stretto result ticket-42 c3 --error "The customer hung up."`,
+		func(ctx context.Context, o operator, args []string) (err error) {
+			var result stretto.Result
+			if result.Text, err = textArgument(ctx, args[2:]); err != nil {
+				return err
+			}
+			if failed {
+				result.Outcome = stretto.OutcomeError
+			}
+			if err = o.PostResult(ctx, args[0], args[1], result); err == nil {
+				o.done(ctx, args[0], "The result of %s is stored.", args[1])
+			}
+			return err
+		})
+	cmd.Flags().BoolVar(&failed, "error", false, "report the text as the call's failure")
+	return cmd
+}

@@ -1,0 +1,260 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/client"
+	"github.com/stretto/stretto/internal/cli/screen"
+	"github.com/stretto/stretto/internal/cli/view"
+	"github.com/stretto/stretto/internal/db"
+)
+
+// maxInput bounds what is read from stdin or a file. The store has the real limits.
+const maxInput = 64 << 20
+
+func (a *app) runCommand() *cobra.Command {
+	var (
+		flags  guestFlags
+		attach []string
+		asJSON bool
+	)
+	cmd := a.command("run PROMPT...", "Send one message and wait until the conversation settles",
+		`stretto run "What does this repository do?"
+stretto run --model ollama/qwen3 --conversation notes "Summarise README.md"
+git diff | stretto run --agent reviewer -`,
+		func(ctx context.Context, args []string) error {
+			message, err := compose(ctx, args, attach)
+			if err != nil {
+				return err
+			}
+			g, err := a.visit(ctx, flags, true)
+			if err != nil {
+				return err
+			}
+			message.Agent, message.Scope = flags.agent, flags.scope
+			return (&run{guest: g, json: asJSON, progress: view.NewProgress(a.screen)}).send(ctx, message)
+		})
+	cmd.Long = cmd.Short + `.
+
+The answer goes to stdout and progress to stderr. A PROMPT of - is read from
+stdin. Ctrl-C cancels the conversation, and a second one exits at once.
+
+Without an agents file, a built-in agent can read the working directory. If
+workers already serve the task queue, they answer, unless --agents, --model or
+--dispatch is given.`
+	a.addGuestFlags(cmd, &flags)
+	cmd.Flags().StringArrayVar(&attach, "attach", nil, "send this image or PDF `file` too (repeatable)")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print each event as a line of JSON")
+	return cmd
+}
+
+func compose(ctx context.Context, words, attach []string) (m client.Message, err error) {
+	if m.Text, err = textArgument(ctx, words); err != nil {
+		return m, err
+	}
+	if strings.TrimSpace(m.Text) == "" && len(attach) == 0 {
+		return m, configf(`the prompt is empty; try: stretto run "What does this repository do?"`)
+	}
+	for _, path := range attach {
+		f, err := os.Open(path)
+		if err != nil {
+			return m, configf("--attach: %w", err)
+		}
+		data, err := readAll(f)
+		_ = f.Close()
+		part := stretto.Media(http.DetectContentType(data), data)
+		if err := cmp.Or(err, db.CheckMedia(part)); err != nil {
+			return m, configf("--attach %s: %w", path, err)
+		}
+		part.Name = filepath.Base(path)
+		m.Parts = append(m.Parts, part)
+	}
+	return m, nil
+}
+
+// textArgument joins words, or reads stdin if the only word is -.
+func textArgument(ctx context.Context, words []string) (string, error) {
+	if len(words) != 1 || words[0] != "-" {
+		return strings.Join(words, " "), nil
+	}
+	var data []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		data, err = readAll(os.Stdin)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return strings.TrimRight(string(data), "\r\n"), err
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+}
+
+func readAll(f *os.File) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(f, maxInput+1))
+	if len(data) > maxInput {
+		return nil, configf("%s has more than %d MiB", f.Name(), maxInput>>20)
+	}
+	return data, err
+}
+
+// run follows one message.
+type run struct {
+	*guest
+	json      bool
+	progress  *view.Progress
+	turn      *client.Turn
+	seq       int64  // of the last event shown
+	prompting string // the call that the prompt is about
+}
+
+func (r *run) send(ctx context.Context, message client.Message) (err error) {
+	before, _ := r.Conversation(ctx, r.conversation) // a new one has nothing pending
+	// Once it may have been stored, a message is cancelled and not merely dropped.
+	if r.turn, err = r.Send(context.WithoutCancel(ctx), r.conversation, message); err != nil {
+		return err
+	}
+	if r.guestFlags.conversation == "" {
+		r.app.screen.Printf(screen.Dim, "· conversation %s", r.conversation)
+	}
+	for _, e := range pendingAsks(before) {
+		r.show(e)
+	}
+
+	watched, stop := r.supervise(ctx)
+	defer stop()
+	err = r.follow(watched)
+	interrupted := errors.Is(err, errInterrupted)
+	if interrupted {
+		var done context.CancelFunc
+		ctx, done, err = r.cancelAndWait()
+		defer done()
+		if err == nil {
+			err = r.follow(ctx)
+		}
+	}
+	r.app.keyboard.Hide()
+	r.progress.Close()
+	if err != nil {
+		return err
+	}
+
+	answer, err := r.turn.WaitSettled(ctx)
+	if at, _ := r.db.Placement(ctx, r.conversation); err == nil && (interrupted || at.Closing) {
+		return errors.New("the conversation was cancelled") // between turns: the answer is not the last word
+	}
+	if !r.json && !r.app.streamsToStdout() {
+		view.Text(os.Stdout, answer.Text)
+	}
+	if err == nil {
+		r.awaitReflection(ctx)
+	}
+	return err
+}
+
+// follow shows the events that are new, until the conversation settles.
+func (r *run) follow(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	events, failure := stream(ctx, r.turn.EventsUntilSettled(ctx))
+	for {
+		select {
+		case e, ok := <-events:
+			if !ok {
+				return failure()
+			}
+			if e.Seq <= r.seq {
+				continue
+			}
+			r.seq = e.Seq
+			if r.json {
+				if err := view.JSON(os.Stdout, e); err != nil {
+					return err
+				}
+			}
+			if r.turn.Task != "" && e.Call != "" { // focus has sent the message to a subagent
+				e.Call = r.turn.Task + "." + e.Call
+			}
+			r.show(e)
+		case in := <-r.app.keyboard.Inputs:
+			if in.Interrupt || in.EOF {
+				return errInterrupted
+			}
+			r.decide(ctx, in.Text)
+		}
+	}
+}
+
+func (r *run) show(e stretto.Event) {
+	switch e.Type {
+	case stretto.EventApprovalRequested, stretto.EventApprovalDecided, stretto.EventResultRequested, stretto.EventSettled:
+		r.progress.Show(e)
+	default:
+		if !r.json {
+			r.progress.Show(e)
+		}
+	}
+	keyboard := r.app.keyboard
+	r.explainAsk(e, keyboard.Interactive())
+	asks := r.progress.Approvals()
+	if len(asks) == 0 || asks[0].Call != r.prompting { // a half-typed answer is not for the next question
+		keyboard.Hide()
+		r.prompting = ""
+	}
+	if len(asks) > 0 && keyboard.Interactive() {
+		r.prompting = asks[0].Call
+		keyboard.Prompt(fmt.Sprintf("Approve %s %s? y, or n [reason]: ", asks[0].Call, screen.OneLine(asks[0].Tool)))
+	}
+}
+
+func (r *run) decide(ctx context.Context, line string) {
+	word, reason, _ := strings.Cut(strings.TrimSpace(line), " ")
+	approve, ok := yesOrNo(word)
+	if !ok || r.prompting == "" {
+		return
+	}
+	if err := r.Decide(ctx, r.conversation, r.prompting, client.Decision{Approve: approve, By: userName(), Reason: reason}); err != nil {
+		r.app.screen.Printf(screen.Red, "%v", err)
+	}
+}
+
+func yesOrNo(word string) (yes, ok bool) {
+	word = strings.ToLower(word)
+	yes = word == "y" || word == "yes"
+	return yes, yes || word == "n" || word == "no"
+}
+
+// stream passes events to a channel. Once that is closed, failure says why.
+func stream(ctx context.Context, events iter.Seq2[stretto.Event, error]) (_ <-chan stretto.Event, failure func() error) {
+	out := make(chan stretto.Event)
+	var last error
+	go func() {
+		defer close(out)
+		for e, err := range events {
+			if last = err; err == nil {
+				select {
+				case out <- e:
+					continue
+				case <-ctx.Done():
+				}
+			}
+			last = cmp.Or(context.Cause(ctx), err)
+			return
+		}
+	}()
+	return out, func() error { return last }
+}

@@ -1,0 +1,87 @@
+// Package screen writes to terminals: it makes foreign text harmless, keeps a
+// region that is redrawn in place, and edits one line of input beneath it.
+package screen
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+
+	"golang.org/x/text/width"
+)
+
+// Whole sequences go, so that a tool's colours leave no litter. Safety rests
+// on dropping the control characters, not on this pattern.
+var sequence = regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(\x07|\x1b\\)`)
+
+// Clean removes what a terminal would obey: control characters other than
+// newline and tab, escape sequences, and overrides of the text's direction.
+func Clean(s string) string {
+	return strings.Map(func(r rune) rune {
+		if r != '\n' && r != '\t' && unicode.IsControl(r) || r >= 0x202a && r <= 0x202e || r >= 0x2066 && r <= 0x2069 {
+			return -1
+		}
+		return r
+	}, sequence.ReplaceAllString(s, ""))
+}
+
+// OneLine is Clean for text that must stay on its line.
+func OneLine(s string) string { return strings.Join(strings.Fields(Clean(s)), " ") }
+
+// JSON escapes the characters of compact JSON that a terminal would obey or
+// hide. The value is unchanged, so a reader sees all that a program gets.
+func JSON(data []byte) string {
+	var b strings.Builder
+	for _, r := range string(data) {
+		if !unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp) {
+			b.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&b, `\u%04x`, unit)
+		}
+	}
+	return b.String()
+}
+
+func runeWidth(r rune) int {
+	if unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf) {
+		return 0
+	}
+	if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
+		return 2
+	}
+	return 1
+}
+
+func textWidth(s string) (n int) {
+	for _, r := range s {
+		n += runeWidth(r)
+	}
+	return n
+}
+
+// Clip cuts a clean line to a number of columns, marking the cut.
+func Clip(s string, columns int) string {
+	if textWidth(s) <= columns {
+		return s
+	}
+	return wrap(s, columns-1)[0] + "…"
+}
+
+// wrap breaks a clean line into rows as a terminal would.
+func wrap(s string, columns int) []string {
+	s = strings.ReplaceAll(s, "\t", "    ")
+	var rows []string
+	from, used := 0, 0
+	for i, r := range s {
+		w := runeWidth(r)
+		if used > 0 && used+w > columns {
+			rows, from, used = append(rows, s[from:i]), i, 0
+		}
+		used += w
+	}
+	return append(rows, s[from:])
+}

@@ -1,0 +1,110 @@
+//go:build unix
+
+package cli_test
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/client"
+)
+
+func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
+	p := newProject(t, obey)
+	manual, err := os.ReadFile("../../docs/command.md")
+	require.NoError(t, err)
+	listed := regexp.MustCompile(`(?m)^  ([a-z]+) {1,12}[A-Z]`)
+	seen := 0
+	var visit func(path ...string)
+	visit = func(path ...string) {
+		seen++
+		help := p.ok(append(path, "--help")...)
+		assert.Regexp(t, `Examples:\n.*stretto `+strings.Join(path, " "), help)
+		for _, flag := range regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[a-z-]+)`).FindAllStringSubmatch(help, -1) {
+			assert.Contains(t, string(manual), flag[1], "of stretto %v", path)
+		}
+		for _, m := range listed.FindAllStringSubmatch(help, -1) {
+			if m[1] != "help" && m[1] != "completion" && m[1] != "stretto" {
+				visit(append(path[:len(path):len(path)], m[1])...)
+			}
+		}
+	}
+	visit()
+	assert.Greater(t, seen, 30)
+	assert.Regexp(t, `^stretto \S+ \(go`, p.ok("version"))
+}
+
+func TestConversationsAreListedSummedAndDeletedByScope(t *testing.T) {
+	p := newProject(t, obey)
+	assert.Empty(t, p.ok("conversations", "--json"))
+	assert.NoDirExists(t, p.path(".stretto"), "looking creates nothing")
+	for id, tenant := range map[string]string{"a1": "a", "a2": "a", "b1": "b"} {
+		p.ok("run", "--conversation", id, "--scope", "tenant="+tenant, "hello")
+	}
+
+	offline := p.with("TEMPORAL_ADDRESS=" + deadAddress(t))
+	assert.Len(t, decode[stretto.Conversation](t, offline.ok("conversations", "list", "--scope", "tenant=a", "--json")), 2)
+	assert.Len(t, decode[stretto.Conversation](t, offline.ok("conversations", "--limit", "1", "--json")), 1)
+	assert.Regexp(t, `(?s)settled.*user:\n  hello\n\nassistant:\n  main heard hello`, offline.ok("conversations", "show", "b1"))
+	assert.Regexp(t, `text +main heard hello`, offline.ok("log", "b1"))
+	assert.EqualValues(t, 2, decode[client.UsageReport](t, offline.ok("usage", "--scope", "tenant=a", "--json"))[0].Models[0].Attempts)
+
+	assert.Contains(t, p.ok("conversations", "delete", "--scope", "tenant=a"), "2")
+	assert.Equal(t, 1, p.run("log", "a1").code)
+	assert.Contains(t, p.ok("prune", "--older-than", "30d"), ": 0")
+	assert.Contains(t, p.ok("prune", "--older-than", "0s", "--dry-run"), "b1")
+	assert.Contains(t, p.ok("prune", "--older-than", "0s"), ": 1")
+}
+
+func TestTasksAreInspectedAndControlled(t *testing.T) {
+	p := newProject(t, obey)
+	s := p.serve()
+	s.send("c", `call run_agent {"agent":"helper","task":"first"}`)
+	s.send("c", "call build")
+	p.awaitLog("c", `t2 \(build\) running`)
+	assert.Regexp(t, `t1 +completed +helper.*\nt2 +running +- +build`, p.ok("tasks", "list", "c"))
+	assert.Contains(t, p.ok("tasks", "info", "c", "t1"), "helper heard first")
+	assert.Regexp(t, `message_accepted +first`, p.ok("tasks", "log", "c", "t1"))
+	assert.Equal(t, "helper heard second\n", p.ok("tasks", "send", "c", "t1", "--wait", "second"))
+
+	p.ok("tasks", "focus", "c", "t1")
+	assert.Equal(t, "helper heard third\n", p.ok("run", "--conversation", "c", "third"))
+	p.ok("tasks", "focus", "c")
+	assert.Empty(t, p.conversation("c").Focus)
+
+	assert.Equal(t, 1, p.run("tasks", "wait", "c", "t2", "--timeout", "50ms").code)
+	p.ok("tasks", "kill", "c", "t2")
+	r := p.run("tasks", "wait", "c", "t1", "t2", "--json")
+	assert.Equal(t, 1, r.code)
+	assert.Equal(t, stretto.TaskCancelled, decode[stretto.Task](t, r.stdout)[1].State)
+	assert.Contains(t, p.run("tasks", "info", "c", "t9").stderr, "t9")
+}
+
+func TestCancelReachesARunInAnotherProcess(t *testing.T) {
+	p := newProject(t, obey)
+	c := p.start("run", "--conversation", "c", "call pay")
+	c.await("needs approval")
+	p.ok("cancel", "c")
+	assert.Equal(t, 1, c.wait().code)
+	assert.Equal(t, 1, p.run("approve", "c", "c1").code)
+}
+
+func TestAScheduleOutlivesTheCommandThatMadeIt(t *testing.T) {
+	p := newProject(t, obey)
+	p.ok("schedule", "create", "daily", "--cron", "0 9 * * *", "--time-zone", "Europe/Oslo", "--paused", "morning")
+	p.ok("schedule", "create", "often", "--every", "1s", "--conversation", "ticks", "tick")
+	p.serve()
+	p.eventually("a firing", func() bool { return strings.Contains(p.run("log", "ticks").stdout, "main heard tick") })
+	p.ok("schedule", "pause", "often")
+	p.ok("schedule", "resume", "daily")
+	assert.Regexp(t, `daily +daily +0 9 \* \* \* Europe/Oslo +\d{4}-.*\noften +ticks +every 1s +paused`, p.ok("schedule", "list"))
+	p.ok("schedule", "delete", "often")
+	assert.Len(t, decode[client.Schedule](t, p.ok("schedule", "list", "--json")), 1)
+	assert.Equal(t, 2, p.run("schedule", "create", "bad", "--cron", "61 * * * *", "never").code)
+}
