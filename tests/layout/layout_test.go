@@ -1,0 +1,117 @@
+// Package layout checks what a user of each package has to compile.
+package layout
+
+import (
+	"bytes"
+	"encoding/json"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const module = "github.com/stretto/stretto"
+
+// heavy is what only those who ask for it should compile, by import path.
+var heavy = map[string][]string{
+	"server":    {"go.temporal.io/server", "github.com/temporalio/ui-server"},
+	"anthropic": {"github.com/anthropics/anthropic-sdk-go"},
+	"openai":    {"github.com/openai/openai-go"},
+	"gemini":    {"google.golang.org/genai"},
+	"mcp":       {"github.com/modelcontextprotocol/go-sdk"},
+	"sqlite":    {"modernc.org/sqlite"},
+	"postgres":  {"github.com/jackc/pgx"},
+}
+
+func goCommand(t *testing.T, args ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "go", args...)
+	var stderr bytes.Buffer
+	cmd.Dir, cmd.Stderr = "../..", &stderr
+	out, err := cmd.Output()
+	require.NoError(t, err, stderr.String())
+	return string(out)
+}
+
+// dependencies lists all that each package imports, directly or not, by its
+// folder. The root package is under "".
+func dependencies(t *testing.T, args ...string) map[string][]string {
+	t.Helper()
+	all := map[string][]string{}
+	for line := range strings.Lines(goCommand(t, append([]string{"list", "-deps", "-f", `{{.ImportPath}}|{{join .Deps "|"}}`}, args...)...)) {
+		paths := strings.Split(strings.TrimSpace(line), "|")
+		if folder, ours := strings.CutPrefix(paths[0], module); ours {
+			all[strings.TrimPrefix(folder, "/")] = paths[1:]
+		}
+	}
+	require.NotEmpty(t, all)
+	return all
+}
+
+func under(path string, roots ...string) bool {
+	return slices.ContainsFunc(roots, func(root string) bool { return path == root || strings.HasPrefix(path, root+"/") })
+}
+
+func heavyIn(deps []string) (names []string) {
+	for name, roots := range heavy {
+		if slices.ContainsFunc(deps, func(dep string) bool { return under(dep, roots...) }) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func TestTheRootPackageImportsOnlyTheSchemaLibrary(t *testing.T) {
+	for path := range strings.FieldsSeq(goCommand(t, "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", ".")) {
+		assert.True(t, under(path, module, "github.com/google/jsonschema-go"), "the root package imports %s", path)
+	}
+}
+
+func TestEachLibraryPackagePullsInOnlyWhatItIsFor(t *testing.T) {
+	// Any package that is not here, such as client, worker or gateway, pulls in none.
+	want := map[string][]string{
+		"model/anthropic": {"anthropic"},
+		"model/openai":    {"openai"},
+		"model/gemini":    {"gemini"},
+		"store/sqlite":    {"sqlite"},
+		"store/postgres":  {"postgres"},
+		"tools/mcp":       {"mcp"},
+		"agentsfile":      {"anthropic", "openai", "gemini", "mcp"},
+	}
+	all := dependencies(t, "./...")
+	for folder := range want {
+		require.Contains(t, all, folder)
+	}
+	for folder, deps := range all {
+		switch {
+		case under(folder, "cmd", "tests", "bench") || slices.Contains(strings.Split(folder, "/"), "internal"):
+		case folder == "strettotest/local":
+			assert.Contains(t, heavyIn(deps), "server")
+		case under(folder, "examples"):
+			assert.NotContains(t, heavyIn(deps), "server", folder)
+		default:
+			assert.ElementsMatch(t, want[folder], heavyIn(deps), "package %q", folder)
+		}
+	}
+}
+
+func TestTheCorePackagesTestsDoNotLinkTheServer(t *testing.T) {
+	for folder, deps := range dependencies(t, "-test", ".", "./client", "./worker", "./workflows", "./gateway") {
+		assert.NotContains(t, heavyIn(deps), "server", folder)
+	}
+}
+
+// With a replace or exclude directive, go install refuses the module.
+func TestGoModCanBeInstalledFrom(t *testing.T) {
+	var file struct {
+		Module           struct{ Path string }
+		Replace, Exclude []any
+	}
+	require.NoError(t, json.Unmarshal([]byte(goCommand(t, "mod", "edit", "-json")), &file))
+	assert.Equal(t, module, file.Module.Path)
+	assert.Empty(t, file.Replace)
+	assert.Empty(t, file.Exclude)
+}
