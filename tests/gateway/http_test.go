@@ -126,7 +126,7 @@ type stream struct {
 
 func (c caller) follow(path string) stream {
 	c.t.Helper()
-	resp := c.open("GET", path, nil) //nolint:bodyclose // at cleanup
+	resp := c.open("GET", path, nil)
 	c.t.Cleanup(func() { resp.Body.Close() })
 	require.Equal(c.t, 200, resp.StatusCode, path)
 	require.Equal(c.t, "text/event-stream", resp.Header.Get("Content-Type"))
