@@ -1,0 +1,227 @@
+//go:build unix
+
+package crash
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/require"
+	sdkclient "go.temporal.io/sdk/client"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/client"
+	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/pgtest"
+	"github.com/stretto/stretto/store"
+	st "github.com/stretto/stretto/strettotest"
+)
+
+// patience only turns a hang into a failure. No test asserts on speed.
+const patience = 2 * time.Minute
+
+// quick are limits under which the fleet recovers in seconds, and only the slow tools are offloaded.
+var quick = stretto.Limits{
+	DeadWorkerTimeout: 3 * time.Second, SweepPeriod: time.Second, IdleTimeout: time.Second, OffloadAfter: patience,
+	Subagents: stretto.SubagentLimits{MaxActivePerConversation: 16},
+}
+
+// setup describes a cluster.
+type setup struct {
+	sqlite  bool
+	limits  stretto.Limits
+	script  st.Script
+	timeout time.Duration // for the whole test; patience by default
+}
+
+// cluster is one test's Temporal, store and workers, each a process of its own.
+// The model's server and the client live in the test, and outlast every fault.
+type cluster struct {
+	testing.TB
+	ctx    context.Context
+	dir    string
+	limits stretto.Limits
+	ledger ledger
+	model  *st.Server
+
+	postgres *pgtest.Server // nil with SQLite
+	storeURL string
+	server   *process
+	address  netip.AddrPort
+	workers  []*process // all that there have been
+
+	temporal sdkclient.Client
+	store    *store.Store
+	client   *client.Client
+
+	mu    sync.Mutex
+	acked []receipt
+}
+
+// newCluster starts all but the workers.
+func newCluster(t testing.TB, s setup) *cluster {
+	t.Helper()
+	c := &cluster{TB: t, limits: s.limits}
+	var err error
+	if !s.sqlite {
+		c.postgres = pgtest.Require(t)
+	}
+	c.dir, err = os.MkdirTemp("", "stretto-crash-")
+	require.NoError(t, err)
+	c.ledger, c.storeURL = ledger(c.dir), filepath.Join(c.dir, "stretto.db")
+	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(s.timeout, patience))
+	c.ctx, c.model = ctx, st.NewServer(s.script)
+	t.Cleanup(func() {
+		cancel()
+		c.close()
+	})
+	if !s.sqlite {
+		c.storeURL, err = c.postgres.NewDatabase(ctx)
+		require.NoError(t, err)
+	}
+	c.startTemporal()
+	c.connect()
+	return c
+}
+
+// connect makes a new client, which remembers nothing of the one before.
+func (c *cluster) connect() {
+	c.Helper()
+	temporal, err := dial(c.address.String(), slog.New(slog.DiscardHandler))
+	require.NoError(c, err)
+	c.Cleanup(temporal.Close)
+	opened, err := openStore(c.ctx, c.storeURL)
+	require.NoError(c, err)
+	c.Cleanup(func() { _ = opened.Close() })
+	c.temporal, c.store = temporal, opened
+	c.client, err = client.New(client.Options{Temporal: temporal, Store: opened, TaskQueue: taskQueue})
+	require.NoError(c, err)
+}
+
+func (c *cluster) close() {
+	for _, p := range c.workers {
+		p.kill()
+	}
+	if c.server != nil {
+		c.server.kill()
+	}
+	c.model.Close()
+	if c.Failed() {
+		c.Logf("The logs and the ledger are in %s", c.dir)
+	} else {
+		_ = os.RemoveAll(c.dir)
+	}
+}
+
+func (c *cluster) db() *db.DB { return (*db.Handle)(c.store).DB() }
+
+// startTemporal starts it at the address that it had before, if it had one. Another
+// socket may hold that port for a moment.
+func (c *cluster) startTemporal() {
+	c.Helper()
+	c.retry(func() error {
+		p, err := spawn(c.dir, role{Name: "temporal", Dir: filepath.Join(c.dir, "temporal"), Port: int(c.address.Port())})
+		if err == nil {
+			c.server = p
+			c.address, err = netip.ParseAddrPort(p.greeting)
+		}
+		return err
+	})
+}
+
+func (c *cluster) startPostgres() {
+	c.Helper()
+	c.retry(c.postgres.Start)
+}
+
+func (c *cluster) startWorker() *process {
+	c.Helper()
+	p, err := spawn(c.dir, role{
+		Name: "worker", Dir: c.dir, Temporal: c.address.String(), Store: c.storeURL, Model: c.model.URL, Limits: c.limits,
+	})
+	require.NoError(c, err)
+	c.workers = append(c.workers, p)
+	return p
+}
+
+// serving are the workers that have not been told to end.
+func (c *cluster) serving() []*process {
+	return slices.DeleteFunc(slices.Clone(c.workers), func(p *process) bool { return p.doomed.Load() })
+}
+
+// worker returns the one that wrote a ledger entry.
+func (c *cluster) worker(e entry) *process {
+	for _, p := range slices.Backward(c.workers) {
+		if p.pid() == e.PID {
+			return p
+		}
+	}
+	c.Fatalf("no worker wrote %+v", e)
+	return nil
+}
+
+// restartAll kills every process, and then starts Temporal, the store, one worker and a client.
+func (c *cluster) restartAll() {
+	c.Helper()
+	for _, p := range c.serving() {
+		p.kill()
+	}
+	c.server.kill()
+	if c.postgres != nil {
+		require.NoError(c, c.postgres.Stop())
+		c.startPostgres()
+	}
+	c.startTemporal()
+	c.startWorker()
+	c.connect()
+}
+
+// sql runs a statement on PostgreSQL, and scans its one row into dest if that is given.
+func (c *cluster) sql(statement string, dest ...any) error {
+	conn, err := pgx.Connect(c.ctx, c.storeURL)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(c.ctx)
+	if len(dest) > 0 {
+		return conn.QueryRow(c.ctx, statement).Scan(dest...)
+	}
+	_, err = conn.Exec(c.ctx, statement)
+	return err
+}
+
+// retry repeats try until it succeeds, and fails the test with its last error if it never does.
+func (c *cluster) retry(try func() error) {
+	c.Helper()
+	require.NoError(c, poll(c.ctx, 20*time.Millisecond, try))
+}
+
+// poll returns the last error that was not the context's own doing.
+func poll(ctx context.Context, period time.Duration, try func() error) error {
+	err := try()
+	for err != nil && sleep(ctx, period) {
+		if next := try(); next == nil || ctx.Err() == nil {
+			err = next
+		}
+	}
+	return err
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,136 @@
+//go:build unix
+
+package crash
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/stretto/stretto"
+)
+
+var (
+	seedFlag    = flag.Uint64("seed", 1, "fixes the workload and the faults; 0 picks one")
+	turnsFlag   = flag.Int("turns", 60, "TestCrash goes on until users have had this many turns")
+	faultsFlag  = flag.Int("faults", len(allFaults), "and until this many faults have struck")
+	workersFlag = flag.Int("workers", 3, "worker processes in TestCrash")
+	usersFlag   = flag.Int("users", 12, "users who talk at once in TestCrash")
+)
+
+// plan is one run of the harness.
+type plan struct {
+	turns, faults  int
+	workers, users int
+	kinds          []fault
+	prepare        func(*cluster) // runs before the first worker starts
+}
+
+// harness is a cluster under load, with faults striking it.
+type harness struct {
+	*crowd
+	workload *workload
+}
+
+// runHarness returns what the checks found once everything has come to rest.
+func runHarness(t *testing.T, p plan) *findings {
+	t.Helper()
+	seed := *seedFlag
+	if seed == 0 {
+		seed = rand.Uint64()
+	}
+	t.Logf("seed %d", seed)
+	limits := quick
+	limits.OffloadAfter = 2 * time.Second // so that a fault can push any call over its threshold
+	limits.Subagents.MaxConcurrent = 4    // and some subagents have to queue
+	w := &workload{seed: seed}
+	c := newCluster(t, setup{limits: limits, script: w.script, timeout: 3*patience + time.Duration(2*p.turns+20*p.faults)*time.Second})
+	c.model.DiscardRequests()
+	if p.prepare != nil {
+		p.prepare(c)
+	}
+	for range p.workers {
+		c.startWorker()
+	}
+
+	began := time.Now()
+	h := &harness{newCrowd(c, seed, p.users), w}
+	struck := h.wreak(p)
+	for _, worker := range c.serving() {
+		worker.signal(syscall.SIGCONT)
+	}
+	h.leave()
+	f := c.inspect()
+	h.checkUsers(f)
+	c.saveEvidence(f)
+	t.Logf("seed %d, %s, %d workers, %d users\nusers' turns: %d\nfaults: %s\nstreams cut: %d\n%s",
+		seed, time.Since(began).Round(time.Second), p.workers, p.users, h.finished.Load(), struck, w.cut.Load(), f)
+	return f
+}
+
+// wreak deals faults like a deck of cards, so that even a short run has every kind.
+func (h *harness) wreak(p plan) tally {
+	rng, struck := dice(h.seed, "faults"), tally{}
+	var deck []fault
+	for n := 0; (struck.total() < p.faults || h.finished.Load() < int64(p.turns)) && !h.Failed(); n++ {
+		require.True(h, sleep(h.ctx, between(rng, 200*time.Millisecond, 3*time.Second)), "out of time")
+		if p.faults == 0 || struck.total() >= p.faults && len(p.kinds) == 1 {
+			continue
+		}
+		if len(deck) == 0 {
+			deck = slices.Clone(p.kinds)
+			rng.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+		}
+		next, at := deck[0], time.Now().Format("15:04:05.000")
+		deck = deck[1:]
+		target, err := next.strike(h, dice(h.seed, fmt.Sprint("fault ", n)))
+		if err != nil {
+			target = "missed: " + err.Error()
+		} else {
+			struck[next.name]++
+		}
+		h.Logf("%s, %d turns: %s: %s", at, h.finished.Load(), next.name, target)
+	}
+	return struck
+}
+
+func TestCrash(t *testing.T) {
+	require.True(t, *workersFlag > 0 && *usersFlag > 0, "-workers and -users must be positive")
+	f := runHarness(t, plan{turns: *turnsFlag, faults: *faultsFlag, workers: *workersFlag, users: *usersFlag, kinds: allFaults})
+	assert.Empty(t, f.broken)
+}
+
+func TestRollingRestartUnderLoadFailsNoTurnAndLeavesNoWriteUnknown(t *testing.T) {
+	f := runHarness(t, plan{turns: 30, faults: 4, workers: 2, users: 6, kinds: []fault{rollWorker}})
+	assert.Empty(t, f.broken)
+	assert.Empty(t, f.incomplete)
+	assert.Zero(t, f.outcomes[string(stretto.OutcomeUnknown)])
+	assert.Zero(t, f.repeats, "no call of any effect ran twice")
+}
+
+// forgetClaims turns claims off from inside the database: when a worker goes, its
+// calls look as if nobody had started them, which is all that a bare activity retry knows.
+const forgetClaims = `
+CREATE FUNCTION forget_claims() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+	UPDATE stretto_calls SET data = convert_to((convert_from(data, 'UTF8')::jsonb - 'state' - 'owner' - 'token')::text, 'UTF8')
+	WHERE convert_from(data, 'UTF8')::jsonb @> jsonb_build_object('state', 'running', 'owner', OLD.id);
+	RETURN OLD;
+END $$;
+CREATE TRIGGER forget_claims BEFORE DELETE ON stretto_workers FOR EACH ROW EXECUTE FUNCTION forget_claims()`
+
+func TestHarnessFindsARepeatedWriteWhenClaimsAreOff(t *testing.T) {
+	f := runHarness(t, plan{
+		turns: 1, faults: 1, workers: 2, users: 4, kinds: []fault{killDuringWrite},
+		prepare: func(c *cluster) { require.NoError(t, c.sql(forgetClaims)) },
+	})
+	assert.Regexp(t, `a write ran 2 times under marker`, fmt.Sprint(f.broken))
+	assert.Regexp(t, `a write ran 2 times under key`, fmt.Sprint(f.broken))
+}
