@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log"
+	"log/slog"
 	"os"
 	"strings"
 
@@ -40,7 +41,9 @@ func run(ctx context.Context, prompt string) error {
 	if err := file.Check(ctx); err != nil {
 		return err
 	}
-	temporal, err := sdkclient.Dial(envconfig.MustLoadDefaultClientOptions())
+	options := envconfig.MustLoadDefaultClientOptions()
+	options.Logger = slog.Default() // the SDK's own prints debug lines
+	temporal, err := sdkclient.Dial(options)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"log/slog"
 
 	sdkclient "go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/contrib/envconfig"
@@ -34,7 +35,9 @@ func Greet(_ workflow.Context, name string) (string, error) { return "Hello, " +
 
 func main() {
 	ctx := context.Background()
-	temporal, err := sdkclient.Dial(envconfig.MustLoadDefaultClientOptions())
+	options := envconfig.MustLoadDefaultClientOptions()
+	options.Logger = slog.Default() // the SDK's own prints debug lines
+	temporal, err := sdkclient.Dial(options)
 	check(err)
 	defer temporal.Close()
 	db, err := sqlite.Open(ctx, ".stretto/weather.db")
@@ -55,11 +58,13 @@ func main() {
 	check(err)
 	for event, err := range turn.Events(ctx) {
 		check(err)
-		if event.Type == stretto.EventText {
+		switch event.Type {
+		case stretto.EventText:
 			fmt.Print(event.Text)
+		case stretto.EventStepFinished, stretto.EventTextDiscarded:
+			fmt.Println()
 		}
 	}
-	fmt.Println()
 	_, err = turn.Wait(ctx) // says why, if the turn did not complete
 	check(err)
 }

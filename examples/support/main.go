@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -39,7 +40,9 @@ func main() {
 func run(listen string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	temporal, err := sdkclient.Dial(envconfig.MustLoadDefaultClientOptions())
+	options := envconfig.MustLoadDefaultClientOptions()
+	options.Logger = slog.Default() // the SDK's own prints debug lines
+	temporal, err := sdkclient.Dial(options)
 	if err != nil {
 		return err
 	}

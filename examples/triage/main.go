@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"log/slog"
 	"os"
 	"strings"
 
@@ -35,7 +36,9 @@ func register(r sdkworker.Registry) {
 }
 
 func run(ctx context.Context, alert string) error {
-	temporal, err := sdkclient.Dial(envconfig.MustLoadDefaultClientOptions())
+	options := envconfig.MustLoadDefaultClientOptions()
+	options.Logger = slog.Default() // the SDK's own prints debug lines
+	temporal, err := sdkclient.Dial(options)
 	if err != nil {
 		return err
 	}

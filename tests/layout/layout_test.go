@@ -4,7 +4,10 @@ package layout
 import (
 	"bytes"
 	"encoding/json"
+	"io/fs"
+	"os"
 	"os/exec"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -24,6 +27,27 @@ var heavy = map[string][]string{
 	"mcp":       {"github.com/modelcontextprotocol/go-sdk"},
 	"sqlite":    {"modernc.org/sqlite"},
 	"postgres":  {"github.com/jackc/pgx"},
+}
+
+// libraryPackages lists the folders of Go files that users may import or copy.
+// It also shows go test's cache what these tests depend on, which a subprocess does not.
+func libraryPackages(t *testing.T) (folders []string) {
+	t.Helper()
+	root := os.DirFS("../..")
+	require.NoError(t, fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil || name == ".":
+		case entry.IsDir() && (under(name, "cmd", "tests", "bench") || entry.Name()[0] == '.' || entry.Name() == "testdata"):
+			return fs.SkipDir
+		case path.Ext(name) == ".go" || name == "go.mod":
+			if folder := "./" + path.Dir(name); !slices.Contains(folders, folder) {
+				folders = append(folders, folder)
+			}
+			_, err = fs.Stat(root, name)
+		}
+		return err
+	}))
+	return folders
 }
 
 func goCommand(t *testing.T, args ...string) string {
@@ -51,8 +75,8 @@ func dependencies(t *testing.T, args ...string) map[string][]string {
 	return all
 }
 
-func under(path string, roots ...string) bool {
-	return slices.ContainsFunc(roots, func(root string) bool { return path == root || strings.HasPrefix(path, root+"/") })
+func under(name string, roots ...string) bool {
+	return slices.ContainsFunc(roots, func(root string) bool { return name == root || strings.HasPrefix(name, root+"/") })
 }
 
 func heavyIn(deps []string) (names []string) {
@@ -65,8 +89,8 @@ func heavyIn(deps []string) (names []string) {
 }
 
 func TestTheRootPackageImportsOnlyTheSchemaLibrary(t *testing.T) {
-	for path := range strings.FieldsSeq(goCommand(t, "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", ".")) {
-		assert.True(t, under(path, module, "github.com/google/jsonschema-go"), "the root package imports %s", path)
+	for dep := range strings.FieldsSeq(goCommand(t, "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", ".")) {
+		assert.True(t, under(dep, module, "github.com/google/jsonschema-go"), "the root package imports %s", dep)
 	}
 }
 
@@ -81,13 +105,13 @@ func TestEachLibraryPackagePullsInOnlyWhatItIsFor(t *testing.T) {
 		"tools/mcp":       {"mcp"},
 		"agentsfile":      {"anthropic", "openai", "gemini", "mcp"},
 	}
-	all := dependencies(t, "./...")
+	all := dependencies(t, libraryPackages(t)...)
 	for folder := range want {
 		require.Contains(t, all, folder)
 	}
 	for folder, deps := range all {
 		switch {
-		case under(folder, "cmd", "tests", "bench") || slices.Contains(strings.Split(folder, "/"), "internal"):
+		case slices.Contains(strings.Split(folder, "/"), "internal"):
 		case folder == "strettotest/local":
 			assert.Contains(t, heavyIn(deps), "server")
 		case under(folder, "examples"):
