@@ -1,0 +1,24 @@
+import { createInterface } from 'node:readline';
+
+export const [baseURL, temporalAddress] = process.argv.slice(2);
+
+/**
+ * Answers the benchmark's requests, a line of JSON each, until its input ends.
+ * The clock runs in this process, so neither its start nor the pipe is counted.
+ * @param {(prompt: string) => Promise<string>} ask plays one turn, from send to answer
+ */
+export async function serve(ask) {
+  /** @param {{id: number, body: string}} request */
+  async function play({ id, body }) {
+    try {
+      const start = performance.now();
+      const text = await ask(body);
+      return { id, body: { ms: performance.now() - start, text } };
+    } catch (error) {
+      return { id, error: String(error) };
+    }
+  }
+  for await (const line of createInterface({ input: process.stdin })) {
+    play(JSON.parse(line)).then((reply) => process.stdout.write(`${JSON.stringify(reply)}\n`));
+  }
+}

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+func ms(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+
+func progress(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// receive gives up on what should come within milliseconds.
+func receive[T any](ctx context.Context, ch <-chan T, what string) (v T, err error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	select {
+	case v = <-ch:
+		return v, nil
+	case <-ctx.Done():
+		return v, fmt.Errorf("waiting for %s: %w", what, ctx.Err())
+	}
+}
+
+// each calls fn for 0 to n-1, so many at once, and stops at the first error.
+func each(ctx context.Context, n, atOnce int, fn func(ctx context.Context, i int) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	var next atomic.Int64
+	var wg sync.WaitGroup
+	for range min(n, atOnce) {
+		wg.Go(func() {
+			for i := int(next.Add(1)) - 1; i < n && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
+				if err := fn(ctx, i); err != nil {
+					cancel(err)
+				}
+			}
+		})
+	}
+	wg.Wait()
+	return context.Cause(ctx)
+}
+
+// quiesce waits, for up to 5 s, until this process has done the work that it
+// put off, such as the server's visibility writes.
+func quiesce(ctx context.Context) {
+	const window = 100 * time.Millisecond
+	for range 50 {
+		before := cpuTime()
+		if sleep(ctx, window) != nil || cpuTime()-before < window/10 {
+			return
+		}
+	}
+}
+
+// samples collects measurements by name, from any goroutine.
+type samples struct {
+	mu     sync.Mutex
+	values map[string][]float64
+}
+
+func (s *samples) add(name string, v float64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.values == nil {
+		s.values = map[string][]float64{}
+	}
+	s.values[name] = append(s.values[name], v)
+}
+
+func (s *samples) of(name string) []float64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.values[name])
+}
+
+func (s *samples) reset() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.values = nil
+}
+
+// stamp passes an instant from one goroutine to another.
+type stamp struct{ at atomic.Pointer[time.Time] }
+
+func (s *stamp) set(context.Context) { s.at.Store(new(time.Now())) }
+func (s *stamp) since() float64      { return ms(time.Since(*s.at.Load())) }
