@@ -62,7 +62,7 @@ func TestEveryNegativeLimitIsRefused(t *testing.T) {
 		var limits stretto.Limits
 		require.NoError(t, limits.Validate())
 		fieldsOf(&limits)[name].SetInt(-2)
-		assert.ErrorContains(t, limits.Validate(), "is negative", name)
+		assert.ErrorContains(t, limits.Validate(), "limit "+name+" is negative")
 	}
 }
 

@@ -92,6 +92,7 @@ func TestEveryLimitHasAVariable(t *testing.T) {
 func TestABadValueIsReportedWithItsVariable(t *testing.T) {
 	for _, c := range []struct{ name, value, advice string }{
 		{"STRETTO_TIMEOUT", "30", "with its unit"},
+		{"STRETTO_TIMEOUT", "never", "positive duration"},
 		{"STRETTO_TIMEOUT", "0s", "positive duration"},
 		{"STRETTO_OFFLOAD_AFTER", "-1ns", "positive duration"},
 		{"STRETTO_SUBAGENTS_RUN_TIMEOUT", "soon", "positive duration"},
@@ -110,6 +111,4 @@ func TestABadValueIsReportedWithItsVariable(t *testing.T) {
 func TestALimitOutOfRangeIsRefused(t *testing.T) {
 	_, err := loadWith(t, map[string]string{"STRETTO_DEAD_WORKER_TIMEOUT": "1s"})
 	require.ErrorContains(t, err, "at least 2s")
-	_, err = loadWith(t, map[string]string{"STRETTO_DRAIN_TIMEOUT": "never"})
-	require.Error(t, err)
 }

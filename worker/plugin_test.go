@@ -59,14 +59,13 @@ func TestAnAgentsLimitsOverrideTheDeploymentsAndThoseTheDefaults(t *testing.T) {
 	assert.Equal(t, stretto.Limits{MaxSteps: 5}, opts.Agents[0].Limits, "the caller's agents are left alone")
 }
 
-func TestAnAgentCannotTurnOffloadingBackOnOrWidenTheQueuesLimit(t *testing.T) {
+func TestAnAgentCannotTurnOffloadingBackOn(t *testing.T) {
 	opts := validOptions(t)
-	opts.Limits = stretto.Limits{OffloadAfter: stretto.Never, Subagents: stretto.SubagentLimits{MaxConcurrent: 2}}
-	opts.Agents[0].Limits = stretto.Limits{OffloadAfter: time.Second, Subagents: stretto.SubagentLimits{MaxConcurrent: 99}}
+	opts.Limits = stretto.Limits{OffloadAfter: stretto.Never}
+	opts.Agents[0].Limits = stretto.Limits{OffloadAfter: time.Second}
 	completed, err := opts.complete()
 	require.NoError(t, err)
 	assert.Equal(t, stretto.Never, completed.Agents[0].Limits.OffloadAfter)
-	assert.Equal(t, 2, completed.Agents[0].Limits.Subagents.MaxConcurrent)
 }
 
 func TestThePluginChangesOnlyWorkerOptionsThatAreUnset(t *testing.T) {

@@ -96,6 +96,14 @@ func TestATurnThatDidNotCompleteIsAnErrorWithItsAnswer(t *testing.T) {
 	assert.ErrorContains(t, err, "ended as limit_reached: out of steps")
 }
 
+func TestAMockCanEndATurnWithoutCompleting(t *testing.T) {
+	answer := stretto.Answer{Status: stretto.StatusRefused}
+	var err error
+	runCaller(t, func(workflow.Context, workflows.Request) (stretto.Answer, error) { return answer, nil },
+		func(ctx workflow.Context) { _, err = workflows.Run[string](ctx, workflows.Request{Text: "hi"}) })
+	assert.Equal(t, &workflows.Error{Answer: answer}, err)
+}
+
 func TestARefusedMessageWrapsItsSentinel(t *testing.T) {
 	for _, sentinel := range []error{stretto.ErrInvalid, stretto.ErrTooLarge, stretto.ErrNotFound, stretto.ErrConflict, stretto.ErrQueueFull} {
 		refusal := temporal.NewNonRetryableApplicationError("the reason", protocol.ErrorRefused, nil, sentinel.Error())
