@@ -5,6 +5,7 @@ package fleet
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/stretto/stretto/internal/db"
@@ -36,8 +37,14 @@ func KeepLease(ctx context.Context, store *db.DB, own db.Beat, logger *slog.Logg
 		case err == nil && down:
 			logger.Info("The store is back")
 		}
-		for _, b := range lapsed {
-			logger.Warn("A worker's lease has lapsed", "worker", b.Worker)
+		if err == nil {
+			for _, b := range lapsed {
+				// The list was read before the removal, which spares a worker that has beaten since.
+				if i := slices.Index(all, b); i >= 0 {
+					all = slices.Delete(all, i, i+1)
+					logger.Warn("A worker's lease has lapsed", "worker", b.Worker)
+				}
+			}
 		}
 		now := time.Now()
 		down, lapsed, last = err != nil, w.observe(all, err == nil, min(now.Sub(last), 2*period)), now
