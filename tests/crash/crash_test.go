@@ -51,7 +51,11 @@ func runHarness(t *testing.T, p plan) *findings {
 	limits.OffloadAfter = 2 * time.Second // so that a fault can push any call over its threshold
 	limits.Subagents.MaxConcurrent = 4    // and some subagents have to queue
 	w := &workload{seed: seed}
-	c := newCluster(t, setup{limits: limits, script: w.script, timeout: 3*patience + time.Duration(2*p.turns+20*p.faults)*time.Second})
+	deadline, limited := t.Deadline()
+	if !limited {
+		deadline = time.Now().Add(24 * time.Hour)
+	}
+	c := newCluster(t, setup{limits: limits, script: w.script, timeout: time.Until(deadline)})
 	c.model.DiscardRequests()
 	if p.prepare != nil {
 		p.prepare(c)
@@ -62,7 +66,7 @@ func runHarness(t *testing.T, p plan) *findings {
 
 	began := time.Now()
 	h := &harness{newCrowd(c, seed, p.users), w}
-	struck := h.wreak(p)
+	struck := h.wreak(p, deadline.Add(-patience))
 	for _, worker := range c.serving() {
 		worker.signal(syscall.SIGCONT)
 	}
@@ -75,15 +79,24 @@ func runHarness(t *testing.T, p plan) *findings {
 	return f
 }
 
-// wreak deals faults like a deck of cards, so that even a short run has every kind.
-func (h *harness) wreak(p plan) tally {
+// wreak spreads the faults over the turns. It deals them like a deck of cards,
+// so that even a short run has every kind.
+func (h *harness) wreak(p plan, deadline time.Time) tally {
 	rng, struck := dice(h.seed, "faults"), tally{}
 	var deck []fault
-	for n := 0; (struck.total() < p.faults || h.finished.Load() < int64(p.turns)) && !h.Failed(); n++ {
-		require.True(h, sleep(h.ctx, between(rng, 200*time.Millisecond, 3*time.Second)), "out of time")
-		if p.faults == 0 || struck.total() >= p.faults && len(p.kinds) == 1 {
-			continue
+	for n := 0; ; n++ {
+		due := int64(p.turns)
+		if struck.total() < p.faults {
+			due = int64(p.turns * struck.total() / p.faults)
 		}
+		h.until("the users' turns", func() bool { return h.finished.Load() >= due || h.Failed() || time.Now().After(deadline) })
+		if time.Now().After(deadline) {
+			h.Errorf("stopping early, to leave time for the checks; raise -timeout")
+		}
+		if struck.total() >= p.faults || h.Failed() {
+			return struck
+		}
+		sleep(h.ctx, between(rng, 0, 2*time.Second))
 		if len(deck) == 0 {
 			deck = slices.Clone(p.kinds)
 			rng.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
@@ -98,7 +111,6 @@ func (h *harness) wreak(p plan) tally {
 		}
 		h.Logf("%s, %d turns: %s: %s", at, h.finished.Load(), next.name, target)
 	}
-	return struck
 }
 
 func TestCrash(t *testing.T) {
