@@ -3,9 +3,11 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -37,7 +39,19 @@ func (a *app) loadAgents() (file *agentsfile.File, err error) {
 		file.Agents[i].Dispatch = cmp.Or(stretto.Dispatch(a.dispatch), agent.Dispatch)
 	}
 	file.Limits = a.Limits.Or(file.Limits)
+
+	content, _ := os.ReadFile(a.Agents)
+	dir, _ := os.Getwd()
+	host, _ := os.Hostname()
+	path, _ := filepath.Abs(a.Agents)
+	digest := sha256.Sum256(fmt.Append(content, []any{path, dir, host, a.model, a.dispatch, file.Limits}))
+	a.agentsMark = fmt.Sprintf("#%x", digest[:4])
 	return file, nil
+}
+
+func processName() string {
+	host, _ := os.Hostname()
+	return fmt.Sprintf("%d@%s", os.Getpid(), host)
 }
 
 func agentNames(file *agentsfile.File) (names []string) {

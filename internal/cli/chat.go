@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,6 +72,9 @@ func (c *chat) talk(signalled context.Context) error {
 	err := c.loop(ctx)
 	c.app.keyboard.Hide()
 	defer c.progress.Close()
+	if at, err := c.db.Placement(context.WithoutCancel(ctx), c.conversation); err == nil {
+		c.busy = at.Busy // the events may be behind
+	}
 	switch {
 	case err != nil && !errors.Is(err, errQuit) && !errors.Is(err, errInterrupted):
 		return err
@@ -133,7 +137,7 @@ func (c *chat) abandon() error {
 	}
 	for e, err := range c.Events(ctx, c.conversation, c.seq) {
 		if err != nil {
-			return errors.Join(context.Cause(ctx), err)
+			return cmp.Or(context.Cause(ctx), err)
 		}
 		if c.show(e); e.Type == stretto.EventSettled {
 			break
@@ -220,6 +224,9 @@ func (c *chat) take(ctx context.Context, in screen.Input) error {
 }
 
 func (c *chat) say(ctx context.Context, words string, mode stretto.Mode) error {
+	if err := c.reclaim(ctx); err != nil {
+		return err
+	}
 	turn, err := c.Send(ctx, c.conversation, client.Message{Text: words, Mode: mode, Agent: c.agent, Scope: c.scope})
 	if err != nil {
 		return err

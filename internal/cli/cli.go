@@ -31,6 +31,11 @@ type app struct {
 	screen   *screen.Screen // on stderr
 	keyboard *screen.Keyboard
 	cleanups []func()
+	// interrupt counts as the first signal, for a Ctrl-C that arrived as a key.
+	interrupt func()
+	// agentsMark ends a worker's identity. It is the same for processes that
+	// have loaded the same agents in the same folder.
+	agentsMark string
 }
 
 // Main runs the command and returns its exit code: 0 if it did what was asked,
@@ -77,11 +82,15 @@ func (a *app) watchSignals() context.Context {
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
 		signal.Notify(signals, syscall.SIGHUP)
 	}
+	a.interrupt = func() { cancel(errInterrupted) }
 	go func() {
-		if <-signals == os.Interrupt {
-			cancel(errInterrupted)
-		} else {
-			cancel(errTerminated)
+		select {
+		case first := <-signals:
+			if first != os.Interrupt {
+				cancel(errTerminated)
+			}
+			a.interrupt()
+		case <-ctx.Done():
 		}
 		<-signals
 		a.keyboard.Hide()

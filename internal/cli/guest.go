@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -15,7 +14,6 @@ import (
 	"github.com/spf13/cobra"
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
-	taskqueuepb "go.temporal.io/api/taskqueue/v1"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/agentsfile"
@@ -49,7 +47,7 @@ func (a *app) addGuestFlags(cmd *cobra.Command, f *guestFlags) {
 
 // guest is how run and chat get one conversation served.
 //
-// If lasting workers serve its queue and no flag changes the agents, the guest
+// If lasting workers serve its queue and no flag asks for other agents, the guest
 // is only a client. Otherwise it brings a worker, which must not run other
 // conversations with its own agents: so it takes the conversation to a private
 // queue, and hands it back when it leaves. Two cases stay on the shared queue.
@@ -104,18 +102,21 @@ func (a *app) visit(ctx context.Context, f guestFlags, brief bool) (g *guest, er
 	if err != nil {
 		return nil, err
 	}
-	host, _ := os.Hostname()
-	if g.temporal, err = a.dialWith(ctx, options, dialOptions{identity: fmt.Sprintf("%s%d@%s", guestIdentity, os.Getpid(), host)}); err != nil {
+	if g.temporal, err = a.dialWith(ctx, options, dialOptions{identity: guestIdentity + processName()}); err != nil {
 		return nil, err
 	}
 
 	alone := g.temporal.embedded != nil && !g.temporal.embedded.Joined
-	fleet := !alone && len(workers) > 0 && g.hasLastingPoller(ctx)
+	var fleet, alike bool
+	if !alone && len(workers) > 0 {
+		fleet, alike = g.lastingWorkers(ctx)
+	}
 	switch {
-	case fleet && !ownAgents:
+	case fleet && (!ownAgents || alike):
 		g.file = nil
 	case fleet && at.Busy:
-		return nil, configf("conversation %s is busy on other workers, so --agents, --model and --dispatch cannot apply; leave them out, or wait until it settles", g.conversation)
+		g.file = nil
+		a.screen.Printf(screen.Yellow, "Conversation %s is busy on other workers, so their agents answer: --agents, --model and --dispatch do not apply.", g.conversation)
 	default:
 		if err := g.loadAgents(at.Agent); err != nil {
 			return nil, err
@@ -159,23 +160,44 @@ func (g *guest) loadAgents(current string) (err error) {
 	return checkAgent(g.file, cmp.Or(g.agent, current))
 }
 
-func (g *guest) hasLastingPoller(ctx context.Context) bool {
+// lastingWorkers reports whether any poll the queue, and whether all of those have the guest's agents.
+func (g *guest) lastingWorkers(ctx context.Context) (found, alike bool) {
 	ctx, cancel := context.WithTimeout(ctx, nudge.Timeout)
 	defer cancel()
 	described, err := g.temporal.DescribeTaskQueue(ctx, g.queue, enumspb.TASK_QUEUE_TYPE_ACTIVITY)
-	pollers := described.GetPollers()
-	lasting := func(p *taskqueuepb.PollerInfo) bool { return !strings.HasPrefix(p.GetIdentity(), guestIdentity) }
-	return err != nil || slices.ContainsFunc(pollers, lasting)
+	if err != nil {
+		return true, false // the store says that there are some
+	}
+	alike = g.file != nil
+	for _, p := range described.GetPollers() {
+		if !strings.HasPrefix(p.GetIdentity(), guestIdentity) {
+			found, alike = true, alike && strings.HasSuffix(p.GetIdentity(), g.app.agentsMark)
+		}
+	}
+	return found, alike
 }
 
+// othersWait reports whether the shared queue has other work, or may be sent some by a schedule.
 func (g *guest) othersWait(ctx context.Context) bool {
 	unsettled, err := g.db.Unsettled(ctx, db.UnsettledFilter{Queue: g.queue, Limit: 1})
-	return err != nil || len(unsettled) > 0
+	if err != nil || len(unsettled) > 0 {
+		return true
+	}
+	schedules, err := db.Schedules[client.Schedule](ctx, g.db)
+	return err != nil || len(schedules) > 0
+}
+
+// reclaim takes the conversation back if another guest has had it meanwhile.
+func (g *guest) reclaim(ctx context.Context) error {
+	if at, err := g.db.Placement(ctx, g.conversation); g.worker == nil || err != nil || at.Busy || at.Queue == g.queue {
+		return nil
+	}
+	return g.move(ctx, g.queue, false)
 }
 
 func (g *guest) startWorker(ctx context.Context) error {
 	a := g.app
-	logger := a.logger(slog.LevelWarn)
+	logger := a.logger(slog.LevelError) // its warnings repeat the events
 	telemetry, err := a.startTelemetry(ctx, logger, false)
 	if err != nil {
 		return err
@@ -233,87 +255,5 @@ func (g *guest) leave() {
 	}
 	if err != nil {
 		g.app.logger(slog.LevelWarn).Warn("could not hand the conversation back", "conversation", g.conversation, "queue", shared, "error", err)
-	}
-}
-
-// awaitReflection keeps the guest's worker up while notes are being taken.
-func (g *guest) awaitReflection(ctx context.Context) {
-	if g.worker == nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	for i := 0; ; i++ {
-		view, err := g.db.Look(ctx, g.db.Ref(g.conversation))
-		if err != nil || view.Reflect == 0 {
-			return
-		}
-		if i == 10 {
-			g.app.screen.Printf(screen.Dim, "· taking notes; Ctrl-C skips it")
-		}
-		time.Sleep(50 * time.Millisecond)
-	}
-}
-
-// supervise returns a context that ends if the conversation has work and no
-// worker on its queue is alive, which a lease that stands still shows.
-func (g *guest) supervise(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	var fatal chan error
-	if g.worker != nil {
-		fatal = g.worker.fatal
-	}
-	go func() {
-		var last []db.Beat
-		alive, lease := time.Now(), stretto.DefaultLimits().DeadWorkerTimeout
-		for ctx.Err() == nil {
-			select {
-			case err := <-fatal:
-				cancel(fmt.Errorf("the worker has stopped: %w", err))
-			case <-ctx.Done():
-			case <-time.After(time.Second):
-			}
-			at, _ := g.db.Placement(ctx, g.conversation)
-			workers, err := g.db.Workers(ctx, at.Queue)
-			if err != nil || !at.Busy || !slices.Equal(workers, last) {
-				alive, last = time.Now(), workers
-			}
-			if len(workers) > 0 {
-				lease = workers[0].Lease
-			}
-			if time.Since(alive) > 2*lease {
-				cancel(fmt.Errorf("no worker serves task queue %q any more\nConversation %s is stored, and goes on under `stretto serve` or `stretto chat --conversation %[2]s`",
-					at.Queue, g.conversation))
-			}
-		}
-	}()
-	return ctx, func() { cancel(nil) }
-}
-
-// cancelAndWait cancels the conversation, and returns a context that lasts for as long as settling is worth waiting for.
-func (g *guest) cancelAndWait() (context.Context, context.CancelFunc, error) {
-	g.app.keyboard.Hide()
-	g.app.screen.Printf(screen.Yellow, "Cancelling…")
-	ctx, cancel := context.WithTimeoutCause(context.Background(), 10*time.Second, errors.New("cancelled, but the conversation has yet to settle"))
-	return ctx, cancel, g.Cancel(ctx, g.conversation)
-}
-
-// pendingAsks are the requests that were made before the visit, as their events.
-func pendingAsks(c stretto.Conversation) (events []stretto.Event) {
-	for kind, calls := range map[stretto.EventType][]stretto.PendingCall{stretto.EventApprovalRequested: c.Approvals, stretto.EventResultRequested: c.Results} {
-		for _, k := range calls {
-			events = append(events, stretto.Event{Type: kind, Call: k.Call, Tool: k.Tool, Arguments: k.Arguments, Task: k.Task})
-		}
-	}
-	return events
-}
-
-// explainAsk says how to answer a request from another terminal.
-func (g *guest) explainAsk(e stretto.Event, canPrompt bool) {
-	switch {
-	case e.Type == stretto.EventApprovalRequested && !canPrompt:
-		g.app.screen.Printf(screen.Normal, "  Decide with: stretto approve %s %s [--deny]", g.conversation, e.Call)
-	case e.Type == stretto.EventResultRequested:
-		g.app.screen.Printf(screen.Normal, "  Answer with: stretto result %s %s TEXT", g.conversation, e.Call)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	collector "go.opentelemetry.io/proto/otlp/collector/trace/v1"
 	"go.temporal.io/api/workflowservice/v1"
 	sdkclient "go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
 	"google.golang.org/grpc"
 
 	"github.com/stretto/stretto/internal/pgtest"
@@ -128,4 +130,17 @@ func TestAVersionedWorkerServesOnceItsVersionIsCurrent(t *testing.T) {
 	described, err := temporal.DescribeWorkflowExecution(t.Context(), "stretto/c", "")
 	require.NoError(t, err)
 	assert.Equal(t, "v1", described.GetWorkflowExecutionInfo().GetVersioningInfo().GetDeploymentVersion().GetBuildId())
+}
+
+func TestPayloadsPassThroughACodecServer(t *testing.T) {
+	p, address := newProject(t, obey).external()
+	codec := httptest.NewServer(converter.NewPayloadCodecHTTPHandler(converter.NewZlibCodec(converter.ZlibCodecOptions{AlwaysEncode: true})))
+	defer codec.Close()
+	assert.Equal(t, "main heard hi\n", p.with("TEMPORAL_CODEC_ENDPOINT="+codec.URL).ok("run", "--conversation", "c", "hi"))
+	temporal, err := sdkclient.DialContext(t.Context(), sdkclient.Options{HostPort: address})
+	require.NoError(t, err)
+	defer temporal.Close()
+	first, err := temporal.GetWorkflowHistory(t.Context(), "stretto/c/turn/1", "", false, 0).Next()
+	require.NoError(t, err)
+	assert.Equal(t, "binary/zlib", string(first.GetWorkflowExecutionStartedEventAttributes().GetInput().GetPayloads()[0].GetMetadata()["encoding"]))
 }

@@ -49,9 +49,33 @@ func TestAGuestsAgentsStayOutOfTheServersConversations(t *testing.T) {
 
 	s.send("shared", "call pay")
 	p.awaitLog("shared", "approval_requested")
-	r := p.run("run", "--model", "local/guest", "--conversation", "shared", "five")
-	assert.Equal(t, 2, r.code)
-	assert.Contains(t, r.stderr, "busy on other workers")
+	run := p.start("run", "--model", "local/guest", "--conversation", "shared", "five")
+	run.await(`(?s)busy on other workers.*stretto approve shared c1`)
+	p.ok("approve", "shared")
+	assert.Equal(t, "fleet heard five\n", run.wait().stdout)
+}
+
+func TestARunWithTheServersOwnAgentsLeavesTheWorkToIt(t *testing.T) {
+	p := newProject(t, obey)
+	s := p.serve()
+	s.send("warm", "hello")
+	p.awaitLog("warm", "settled")
+	run := p.start("run", "--agents", "./agents.yaml", "--conversation", "c", "call pay")
+	run.await("needs approval")
+	run.signal(os.Kill)
+	run.wait()
+	p.ok("approve", "c")
+	p.awaitLog("c", "got paid")
+}
+
+func TestChatTakesItsConversationBackFromARun(t *testing.T) {
+	p := newProject(t, obey)
+	chat := p.start("chat", "--model", "local/chat", "--conversation", "c")
+	chat.input("one\n")
+	chat.await("chat heard one")
+	assert.Equal(t, "main heard two\n", p.ok("run", "--conversation", "c", "two"))
+	chat.input("three\n")
+	chat.await("chat heard three")
 }
 
 func TestRunsAtOnceInOneFolderEachUseTheirOwnModel(t *testing.T) {
@@ -81,7 +105,7 @@ func TestRunLeavesAStoppedServersWorkAlone(t *testing.T) {
 }
 
 func TestRunGivesUpWhenItsWorkersAreGone(t *testing.T) {
-	p := newProject(t, obey)
+	p := newProject(t, obey).with("STRETTO_DEAD_WORKER_TIMEOUT=5s")
 	s := p.serve()
 	s.send("warm", "hello")
 	p.awaitLog("warm", "settled")

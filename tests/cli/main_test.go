@@ -66,7 +66,7 @@ agents:
   assistant: {model: local/main, tools: [read_file, pay, build, hold, sign], subagents: [helper]}
   helper: {model: local/helper, description: Helps.}
   diarist: {model: local/main, reflect: true}
-limits: {dead_worker_timeout: 3s, sweep_period: 1s}
+limits: {sweep_period: 1s}
 `
 
 // obey calls the tool that a message such as `call pay {"amount":5}` names, and

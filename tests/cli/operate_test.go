@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
+	st "github.com/stretto/stretto/strettotest"
 )
 
 func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
@@ -107,4 +108,20 @@ func TestAScheduleOutlivesTheCommandThatMadeIt(t *testing.T) {
 	p.ok("schedule", "delete", "often")
 	assert.Len(t, decode[client.Schedule](t, p.ok("schedule", "list", "--json")), 1)
 	assert.Equal(t, 2, p.run("schedule", "create", "bad", "--cron", "61 * * * *", "never").code)
+}
+
+func TestRunWaitsForItsNotesWhichCanBeDeleted(t *testing.T) {
+	p := newProject(t, func(r st.Request) st.Reply {
+		if strings.Contains(r.LastUserText(), "Transcript") && strings.Contains(r.LastUserText(), "tea") {
+			return st.Reply{st.Text(`{"add": ["Likes tea."]}`)}
+		}
+		return obey(r)
+	})
+	p.ok("run", "--agent", "diarist", "--scope", "user=1", "I like tea")
+	p.ok("run", "--agent", "diarist", "--scope", "user=2", "these notes are not JSON")
+	notes := decode[stretto.Note](t, p.ok("notes", "list", "--json"))
+	require.Len(t, notes, 1)
+	assert.Regexp(t, `diarist +user=1 +Likes tea`, p.ok("notes", "list", "--scope", "user=1"))
+	p.ok("notes", "delete", notes[0].ID)
+	assert.Empty(t, p.ok("notes", "list", "--json"))
 }

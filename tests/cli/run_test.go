@@ -124,7 +124,7 @@ func TestCtrlCCancelsTheWholeConversation(t *testing.T) {
 	assert.Empty(t, r.stdout, "the placeholder's answer is not the answer")
 	assert.Contains(t, r.stderr, "cancelled")
 	assert.Equal(t, stretto.ConversationSettled, p.conversation("c").State)
-	assert.Equal(t, "main heard next\n", p.ok("run", "--conversation", "c", "next"))
+	assert.Regexp(t, `(?s)"state":"cancelled".*next`, p.ok("run", "--conversation", "c", "next"))
 }
 
 func TestAKilledRunsTurnIsFinishedByALaterServer(t *testing.T) {

@@ -68,7 +68,7 @@ func TestCtrlCInChatCancelsOnlyTheTurn(t *testing.T) {
 	c.input("\x03")
 	c.await("turn 1 ended as cancelled")
 	c.input("still there\r")
-	c.await("main heard still there")
+	c.await("got Cancelled")
 	p.eventually("the turn to end", func() bool { return p.ok("conversations", "--json", "--state", "settled") != "" })
 	c.input("\x04")
 	assert.Zero(t, c.wait().code)

@@ -31,6 +31,7 @@ type Progress struct {
 	printed   string // the part that has been
 	withdrawn string // printed and then discarded; what a broken stream keeps is sent again
 	activity  string // what the model is doing, if it is streaming
+	failure   string // of the last attempt, so that retries do not repeat it
 	stepCalls bool
 	calls     []*call
 	tasks     []stretto.Event // the latest update of each live task
@@ -121,17 +122,18 @@ func (p *Progress) printText() {
 func (p *Progress) endText() {
 	p.settleWithdrawal()
 	p.printText()
-	p.printed, p.activity = "", ""
+	p.printed, p.activity, p.failure = "", "", ""
 }
 
 func (p *Progress) discard(reason string) {
-	p.withdrawn, p.printed, p.text, p.activity = p.printed, "", "", ""
+	p.withdrawn, p.printed, p.text = p.printed, "", ""
 	if !p.stepCalls { // so nothing is kept
 		p.settleWithdrawal()
 	}
-	if reason != "" {
+	if reason != "" && reason != p.failure {
 		p.say(screen.Yellow, "! the model's request failed: %s", screen.Clip(screen.OneLine(reason), 300))
 	}
+	p.failure, p.activity = reason, "waiting to try again"
 }
 
 func (p *Progress) settleWithdrawal() {

@@ -71,6 +71,7 @@ func TestDiscardedTextIsErasedOrElseSaidToBeWithdrawn(t *testing.T) {
 
 	term, p = onTerminal()
 	show(p, text(strings.Repeat("long\n", 14)), discarded)
+	p.Close()
 	assert.Equal(t, []string{"long", "long", "! the reply above was withdrawn", "! the model's request failed: reset"}, term.rows)
 }
 
