@@ -15,9 +15,8 @@ import (
 )
 
 const (
-	streamPrompt = "Write."
-	megabyte     = 1e6
-	inFlight     = 16 // while sending and approving
+	megabyte = 1e6
+	inFlight = 16 // while sending and approving
 )
 
 // capacityBench keeps the worker in a process of its own, so that its memory
@@ -77,7 +76,7 @@ func (b *capacityBench) measure(ctx context.Context, r *run) error {
 			r.AtMost(name+" per second, above idle", s[name+", waiting"].Median-s[name+", idle"].Median, 1)
 		}
 		r.AtLeast("turns completed after approval", s[waitingFinished].Min, float64(b.waiting))
-		r.Note("No polling is taken to mean at most one more a second, for all the waiting turns together. Requests are the worker's.")
+		r.Note("No polling is taken to mean at most one more a second, for all the waiting turns together. Requests are the worker's, its sweep's included.")
 	}
 	return nil
 }

@@ -18,8 +18,6 @@ const (
 	cancelToTool   = "cancel → tool's context done"
 	cancelToStream = "cancel → model's server sees the stream close"
 	cancelBare     = "cancel of the bare adapter → the same"
-
-	holdPrompt = "Hold."
 )
 
 type latencyBench struct {
@@ -112,7 +110,7 @@ func (b *latencyBench) checkRead(read int) error {
 }
 
 func (b *latencyBench) readEvents(ctx context.Context) error {
-	turn, err := b.client.Send(ctx, b.newID(), client.Message{Text: "Write."})
+	turn, err := b.client.Send(ctx, b.newID(), client.Message{Text: streamPrompt})
 	if err != nil {
 		return err
 	}
@@ -132,7 +130,7 @@ func (b *latencyBench) readEvents(ctx context.Context) error {
 
 func (b *latencyBench) readAdapter(ctx context.Context) error {
 	read := 0
-	for chunk, err := range b.model.Stream(ctx, stretto.ModelRequest{Messages: prompt("Write.")}) {
+	for chunk, err := range b.model.Stream(ctx, stretto.ModelRequest{Messages: prompt(streamPrompt)}) {
 		if err != nil {
 			return err
 		}

@@ -10,6 +10,14 @@ import (
 	st "github.com/stretto/stretto/strettotest"
 )
 
+// Scripts tell turns apart by their prompts.
+const (
+	openPrompt   = "Hello."
+	workPrompt   = "Look things up."
+	streamPrompt = "Write."
+	holdPrompt   = "Hold."
+)
+
 var readOnly = stretto.ToolOptions{Effect: stretto.Read}
 
 type key struct {

@@ -16,9 +16,6 @@ const (
 	loopBare = "bare"
 	loopOpen = "open"
 	loopNew  = "new"
-
-	openPrompt = "Hello."
-	workPrompt = "Look things up."
 )
 
 var loopNames = map[string]string{loopBare: "bare Temporal loop", loopOpen: "open conversations", loopNew: "new conversations"}

@@ -132,7 +132,9 @@ func (r *Report) Print(out io.Writer) error {
 	m := r.Machine
 	fmt.Fprintf(w, "%s on %s, %d cores, %s, %s, %s\n", r.Benchmark, m.CPU, m.Cores, m.OS, m.Go, r.Date.Format(time.DateOnly))
 	r.printPlays(w)
-	fmt.Fprint(w, "\nmeasure\tunit\tn\tmedian\tmin\tp25\tp75\tp99\tmax\n")
+	if len(r.Measures) > 0 {
+		fmt.Fprint(w, "\nmeasure\tunit\tn\tmedian\tmin\tp25\tp75\tp99\tmax\n")
+	}
 	for _, m := range r.Measures {
 		fmt.Fprintf(w, "%s\t%s\t%d", m.Name, m.Unit, m.N)
 		for _, v := range []float64{m.Median, m.Min, m.P25, m.P75, m.P99, m.Max} {
