@@ -1,6 +1,7 @@
 package stretto
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -114,5 +115,10 @@ func (a Agent) validate() error {
 		}
 		seen[t.Name] = true
 	}
-	return a.Limits.Validate()
+	l := a.Limits
+	if cmp.Or(l.DrainTimeout, l.DeadWorkerTimeout, l.SweepPeriod, l.IdleTimeout, l.HandoverTimeout) != 0 || l.Subagents.MaxConcurrent != 0 {
+		return errors.New("drain_timeout, dead_worker_timeout, sweep_period, idle_timeout, handover_timeout and subagents.max_concurrent " +
+			"hold for the whole worker; set them in its limits, not an agent's")
+	}
+	return l.Validate()
 }

@@ -3,6 +3,7 @@ package stretto
 import (
 	"fmt"
 	"reflect"
+	"strings"
 	"time"
 )
 
@@ -47,7 +48,7 @@ type Limits struct {
 
 // SubagentLimits bounds the subagents that an agent starts.
 type SubagentLimits struct {
-	MaxConcurrent            int           `json:"max_concurrent,omitempty"`              // per task queue; more are queued; default 32
+	MaxConcurrent            int           `json:"max_concurrent,omitempty"`              // per task queue, so not for an agent to set; more are queued; default 32
 	MaxActivePerConversation int           `json:"max_active_per_conversation,omitempty"` // more are refused; default 8
 	MaxDepth                 int           `json:"max_depth,omitempty"`                   // deeper ones are refused; default 2
 	RunTimeout               time.Duration `json:"run_timeout,omitempty"`                 // per continuation, less queue and approval time; default 15 min
@@ -94,13 +95,15 @@ func (l Limits) Validate() error {
 	return nil
 }
 
-var limitFields = leafFields(reflect.TypeFor[Limits](), nil)
+// limitFields are named as in the agents file.
+var limitFields = leafFields(reflect.TypeFor[Limits](), nil, "")
 
-func leafFields(t reflect.Type, at []int) (leaves []reflect.StructField) {
+func leafFields(t reflect.Type, at []int, prefix string) (leaves []reflect.StructField) {
 	for f := range t.Fields() {
 		f.Index = append(at[:len(at):len(at)], f.Index...)
+		f.Name, _, _ = strings.Cut(prefix+f.Tag.Get("json"), ",")
 		if f.Type.Kind() == reflect.Struct {
-			leaves = append(leaves, leafFields(f.Type, f.Index)...)
+			leaves = append(leaves, leafFields(f.Type, f.Index, f.Name+".")...)
 		} else {
 			leaves = append(leaves, f)
 		}

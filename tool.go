@@ -26,7 +26,7 @@ const (
 	Write Effect = "write"
 )
 
-// Never, as an OffloadAfter, keeps calls in the foreground.
+// Never is the OffloadAfter that keeps calls in the foreground.
 const Never time.Duration = -1
 
 // Tool is something that a model can call. Build one with [NewTool],

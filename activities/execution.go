@@ -138,6 +138,7 @@ func (e *execution) lookUp(ctx context.Context) error {
 // lacks leaves the call to another worker, for a bounded time.
 func (e *execution) lacks(ctx context.Context, lack error) error {
 	if time.Since(e.scheduled) < e.cfg.Settings.Handover {
+		e.warn("Leaving a call to another worker", lack, "conversation", e.call.Conversation, "call", e.call.ID)
 		return lack
 	}
 	token, outcome := "", stretto.OutcomeError

@@ -151,7 +151,11 @@ func (m *attempt) converse(ctx context.Context) (db.End, error) {
 	}
 	history, err := m.history(ctx)
 	if err == nil && m.nearlyFull(history, req) {
-		history, _, err = m.compact(ctx, history, m.window())
+		// The request may still fit, so only an overflow makes a failed summary matter.
+		var summaryErr error
+		if history, _, summaryErr = m.compact(ctx, history, m.window()); summaryErr != nil {
+			m.warn("Cannot summarise older messages", summaryErr, "conversation", m.in.Conversation)
+		}
 	}
 	for overflows := 0; err == nil; overflows++ {
 		req.Messages = history.forModel()

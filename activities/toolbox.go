@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/stretto/stretto"
@@ -66,17 +67,20 @@ func (a *Activities) toolbox(ctx context.Context, agent *stretto.Agent) toolbox 
 // ownTools lists an agent's tools and its toolsets', and reports whether all of those answered.
 func (a *Activities) ownTools(ctx context.Context, agent *stretto.Agent) (tools []stretto.Tool, complete bool) {
 	tools, complete = slices.Clip(agent.Tools), true
-	for _, set := range agent.Toolsets {
-		var found []stretto.Tool
-		err := a.guard("a toolset", func() (err error) {
+	lists, errs := make([][]stretto.Tool, len(agent.Toolsets)), make([]error, len(agent.Toolsets))
+	var wg sync.WaitGroup
+	for i, set := range agent.Toolsets {
+		wg.Go(func() { // so that hung servers do not add up
 			ctx, cancel := context.WithTimeout(ctx, toolsetTimeout)
 			defer cancel()
-			found, err = set.Tools(ctx)
-			return err
+			lists[i], _, errs[i] = bounded(ctx, a, "a toolset", set.Tools)
 		})
-		if err != nil {
+	}
+	wg.Wait()
+	for i, found := range lists {
+		if errs[i] != nil {
 			complete = false
-			a.warn("A toolset is unavailable", err, "agent", agent.Name)
+			a.warn("A toolset is unavailable", errs[i], "agent", agent.Name)
 		}
 		for _, t := range found {
 			if err := t.Validate(); err != nil {

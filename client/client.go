@@ -38,6 +38,7 @@ type Client struct {
 	temporal sdkclient.Client
 	db       *db.DB
 	queue    string
+	wakes    nudge.Coalescer
 }
 
 // New returns a client.

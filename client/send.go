@@ -6,7 +6,6 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/db"
-	"github.com/stretto/stretto/internal/nudge"
 	"github.com/stretto/stretto/internal/observe"
 )
 
@@ -55,7 +54,7 @@ func (c *Client) send(ctx context.Context, conversation, task string, m Message)
 	if err != nil {
 		return nil, err
 	}
-	if err := nudge.Send(ctx, c.temporal, r.Wake); err != nil {
+	if err := c.wakes.Send(ctx, c.temporal, r.Wake); err != nil {
 		return nil, fmt.Errorf("the message is stored as turn %d and will run later, but %w", r.Turn, temporalDown(err))
 	}
 	return &Turn{Conversation: conversation, Task: r.Task, Number: r.Turn, client: c, ref: r.TurnRef}, nil

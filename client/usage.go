@@ -33,6 +33,9 @@ type ModelUsage struct {
 
 // Usage sums the tokens that were spent.
 func (c *Client) Usage(ctx context.Context, f UsageFilter) (UsageReport, error) {
+	if _, err := c.ref(f.Conversation); f.Conversation != "" && err != nil {
+		return UsageReport{}, err
+	}
 	rows, err := c.db.Usage(ctx, db.UsageFilter(f))
 	report := UsageReport{Models: []ModelUsage{}}
 	for _, row := range rows {

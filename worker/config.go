@@ -34,7 +34,7 @@ type environment struct {
 	TaskQueue        string `split_words:"true"`
 	SearchAttributes flag   `split_words:"true"`
 
-	OffloadAfter      duration `split_words:"true"`
+	OffloadAfter      threshold `split_words:"true"`
 	Timeout           duration
 	MaxParallelCalls  count    `split_words:"true"`
 	MaxSteps          count    `split_words:"true"`
@@ -94,23 +94,30 @@ func LoadConfig() (Config, error) {
 }
 
 type (
-	duration time.Duration
-	count    int64
-	flag     bool
+	duration  time.Duration
+	threshold duration
+	count     int64
+	flag      bool
 )
 
 func (d *duration) Decode(s string) error {
 	parsed, err := time.ParseDuration(s)
 	switch {
 	case s == "":
-	case strings.EqualFold(s, "never"):
-		*d = duration(stretto.Never)
 	case err != nil || parsed <= 0:
 		return errors.New("give a positive duration with its unit, such as 10s")
 	default:
 		*d = duration(parsed)
 	}
 	return nil
+}
+
+func (t *threshold) Decode(s string) error {
+	if strings.EqualFold(s, "never") {
+		*t = threshold(stretto.Never)
+		return nil
+	}
+	return (*duration)(t).Decode(s)
 }
 
 func (c *count) Decode(s string) error {

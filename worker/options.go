@@ -66,7 +66,6 @@ func (o Options) complete() (Options, error) {
 		}
 		names = append(names, agent.Name)
 		o.Agents[i].Limits = agent.Limits.Or(o.Limits)
-		o.Agents[i].Limits.Subagents.MaxConcurrent = o.Limits.Subagents.MaxConcurrent // the task queue has one limit
 		if o.Limits.OffloadAfter == stretto.Never {
 			o.Agents[i].Limits.OffloadAfter = stretto.Never
 		}

@@ -46,7 +46,8 @@ func runWorkflow(ctx workflow.Context, in Request) (stretto.Answer, error) {
 	wakes := workflow.GetSignalChannel(ctx, protocol.SignalWake)
 	watch := protocol.Watch{TurnRef: ref, Workflow: workflow.GetInfo(ctx).WorkflowExecution.ID}
 	for waiting := ctx; ; {
-		for wakes.ReceiveAsync(nil) {
+		for wakes.Len() > 0 {
+			wakes.ReceiveAsync(nil)
 		}
 		answer, err := ask[*stretto.Answer](ctx, protocol.ActivityAnswer, watch)
 		switch {

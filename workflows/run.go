@@ -94,6 +94,9 @@ func (f Future[T]) Get(ctx workflow.Context) (out T, err error) {
 	if err := f.future.Get(ctx, &answer); err != nil {
 		return out, typed(err)
 	}
+	if answer.Status != "" && answer.Status != stretto.StatusCompleted { // as from a mock
+		return out, &Error{answer}
+	}
 	if text, plain := any(&out).(*string); plain {
 		*text = answer.Text
 	} else if err := json.Unmarshal([]byte(answer.Text), &out); err != nil {

@@ -74,7 +74,11 @@ func (s *supervisor) look(ctx workflow.Context) (err error) {
 			return err
 		}
 	}
-	for s.stale = false; s.wakes.ReceiveAsync(nil); {
+	s.stale = false
+	for wake := (protocol.Wake{}); s.wakes.ReceiveAsync(&wake); wake = (protocol.Wake{}) {
+		if wake.Store != "" && (s.looks == 0 || s.view.State == stretto.ConversationSettled) {
+			s.ref.Store = wake.Store // it has no work left in the old one
+		}
 	}
 	s.view, err = ask[protocol.View](ctx, protocol.ActivityLook, s.ref)
 	s.looks++
@@ -98,12 +102,12 @@ func (s *supervisor) alarm(ctx workflow.Context, d time.Duration) {
 
 // runTurn runs the view's turn as a child, and makes sure that it ends.
 func (s *supervisor) runTurn(ctx workflow.Context) {
-	in := protocol.Turn{TurnRef: protocol.TurnRef{Ref: s.ref, Turn: s.view.Turn}, Agent: s.view.Agent, Settings: s.view.Settings}
+	in := protocol.TurnInput{TurnRef: protocol.TurnRef{Ref: s.ref, Turn: s.view.Turn}, Agent: s.view.Agent, Settings: s.view.Settings}
 	in.Key = s.view.Key
-	options := s.label(stateRunning).child(protocol.TurnWorkflow(in.Conversation, in.TurnRef.Turn), fmt.Sprintf("Turn %d", in.TurnRef.Turn), in.Settings)
+	options := s.label(stateRunning).child(protocol.TurnWorkflow(in.Conversation, in.Turn), fmt.Sprintf("Turn %d", in.Turn), in.Settings)
 	options.ParentClosePolicy = enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL // so terminating the parent cancels it at once
 	child := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, options), protocol.WorkflowTurn, in)
-	over := func() bool { return s.view.Turn != in.TurnRef.Turn || s.view.Key != in.Key }
+	over := func() bool { return s.view.Turn != in.Turn || s.view.Key != in.Key }
 	if workflow.Await(ctx, func() bool { return child.IsReady() || over() }) != nil || over() {
 		s.restarts = 0
 		return

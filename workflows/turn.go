@@ -11,7 +11,7 @@ import (
 )
 
 type turn struct {
-	protocol.Turn
+	protocol.TurnInput
 	model   int         // the fallback in use
 	message *message    // the current attempt's
 	wakes   map[int]int // how often each call has been woken; 0 is the slot
@@ -19,8 +19,8 @@ type turn struct {
 	calls   int         // coroutines that follow one
 }
 
-func turnWorkflow(ctx workflow.Context, in protocol.Turn) (stretto.Status, error) {
-	t := &turn{Turn: in, wakes: map[int]int{}, message: &message{}}
+func turnWorkflow(ctx workflow.Context, in protocol.TurnInput) (stretto.Status, error) {
+	t := &turn{TurnInput: in, wakes: map[int]int{}, message: &message{}}
 	if err := t.setup(ctx); err != nil {
 		return "", err
 	}
@@ -51,7 +51,7 @@ func (t *turn) run(ctx workflow.Context) (protocol.StepResult, error) {
 		}
 		t.Step++
 		if workflow.GetInfo(ctx).GetContinueAsNewSuggested() {
-			return result, workflow.NewContinueAsNewError(ctx, protocol.WorkflowTurn, t.Turn)
+			return result, workflow.NewContinueAsNewError(ctx, protocol.WorkflowTurn, t.TurnInput)
 		}
 	}
 }
@@ -108,7 +108,7 @@ func (t *turn) setup(ctx workflow.Context) error {
 func (t *turn) label(state string) label { return label{t.Conversation, t.Agent, state} }
 
 func (t *turn) status() status {
-	s := status{Conversation: t.Conversation, Agent: t.Agent, State: t.state(), Turn: t.TurnRef.Turn, Step: t.Step + 1, Attempt: t.message.attempt}
+	s := status{Conversation: t.Conversation, Agent: t.Agent, State: t.state(), Turn: t.Turn, Step: t.Step + 1, Attempt: t.message.attempt}
 	for _, c := range t.message.calls {
 		if c != nil {
 			s.Calls = append(s.Calls, callStatus{protocol.CallID(c.N), c.Summary, c.state})

@@ -30,7 +30,7 @@ func (t *tx) wakeConversation(c *conversation) {
 
 func (t *tx) wakeOf(c *conversation) protocol.Nudge {
 	n := protocol.Nudge{Workflow: protocol.ConversationWorkflow(c.ID), Start: protocol.WorkflowConversation, Queue: c.Queue}
-	n.Input.Store, n.Input.Conversation = t.id, c.ID
+	n.Wake.Store, n.Input.Store, n.Input.Conversation = t.id, t.id, c.ID
 	if c.isSubagent() {
 		n.Start = protocol.WorkflowSubagent
 	}

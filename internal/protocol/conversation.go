@@ -28,7 +28,9 @@ type Settings struct {
 // Wake tells a workflow to look at the store again. It carries no news itself,
 // so it may be repeated or late.
 type Wake struct {
-	Call int `json:"call,omitempty"` // for a Turn: the call whose wait is over, or 0 for a slot
+	// Store is the sender's, for a Conversation, which may be left over from a store that was replaced.
+	Store string `json:"store,omitempty"`
+	Call  int    `json:"call,omitempty"` // for a Turn: the call whose wait is over, or 0 for a slot
 }
 
 // View is what a Conversation or a Subagent needs to know of the store.

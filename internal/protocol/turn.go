@@ -14,8 +14,8 @@ type TurnRef struct {
 	Turn int `json:"turn"`
 }
 
-// Turn is the input of the Turn workflow.
-type Turn struct {
+// TurnInput is the input of the Turn workflow.
+type TurnInput struct {
 	TurnRef
 	Agent    string   `json:"agent,omitempty"`
 	Step     int      `json:"step,omitempty"`  // how many are done, after a continue-as-new

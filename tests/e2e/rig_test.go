@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log"
@@ -79,15 +80,22 @@ func newRig(t *testing.T) *rig {
 		r.logger = slog.Default().With("test", t.Name())
 	}
 	var err error
-	r.temporal, err = sdkclient.Dial(sdkclient.Options{HostPort: address, Logger: sdklog.NewStructuredLogger(r.logger)})
-	require.NoError(t, err)
-	t.Cleanup(r.temporal.Close)
 	r.store, err = sqlite.Open(ctx, r.path)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, r.store.Close()) })
-	r.client, err = client.New(client.Options{Temporal: r.temporal, Store: r.store, TaskQueue: r.id})
-	require.NoError(t, err)
+	r.dial(sdkclient.Options{})
 	return r
+}
+
+// dial makes the rig's clients, by default for the shared server.
+func (r *rig) dial(opts sdkclient.Options) {
+	var err error
+	opts.HostPort, opts.Logger = cmp.Or(opts.HostPort, address), sdklog.NewStructuredLogger(r.logger)
+	r.temporal, err = sdkclient.Dial(opts)
+	require.NoError(r, err)
+	r.Cleanup(r.temporal.Close)
+	r.client, err = client.New(client.Options{Temporal: r.temporal, Store: r.store, TaskQueue: r.id})
+	require.NoError(r, err)
 }
 
 // script serves a scripted model to the real Anthropic adapter. The test fails
@@ -249,3 +257,103 @@ var (
 )
 
 func say(text string) st.Reply { return st.Reply{st.Text(text)} }
+
+// echo answers with the last thing that the user said.
+func echo(q st.Request) st.Reply { return say("re: " + q.LastUserText()) }
+
+// blocker is a tool that opens started, and returns when release is opened or it is cancelled.
+type blocker struct {
+	started, release, cancelled *barrier
+	runs                        atomic.Int32
+}
+
+func newBlocker() *blocker {
+	return &blocker{started: newBarrier(), release: newBarrier(), cancelled: newBarrier()}
+}
+
+func (b *blocker) tool(name string, opts stretto.ToolOptions) stretto.Tool {
+	return tool(name, opts, func(ctx context.Context, in args) (string, error) {
+		b.runs.Add(1)
+		b.started.open()
+		if err := b.release.wait(ctx); err != nil {
+			b.cancelled.open()
+			return "", err
+		}
+		return "RESULT" + in.Key, nil
+	})
+}
+
+// counter is a tool that returns its argument.
+func counter(name string, opts stretto.ToolOptions) (stretto.Tool, *atomic.Int32) {
+	runs := new(atomic.Int32)
+	return tool(name, opts, func(_ context.Context, in args) (string, error) {
+		runs.Add(1)
+		return in.Key, nil
+	}), runs
+}
+
+// agent is one named "a", with a scripted model.
+func (r *rig) agent(s st.Script, tools ...stretto.Tool) (stretto.Agent, *st.Server) {
+	model, server := r.script(s)
+	return stretto.Agent{Name: "a", Model: model, Tools: tools}, server
+}
+
+func (r *rig) startLimited(limits stretto.Limits, agents ...stretto.Agent) (stop func()) {
+	return r.startWith(worker.Options{Agents: agents, Limits: limits}, sdkworker.Options{}, nil)
+}
+
+// firstThen gives one reply to a conversation's first request, and leaves the rest to a script.
+func firstThen(first st.Reply, rest st.Script) st.Script {
+	return func(q st.Request) st.Reply {
+		if len(q.Messages) == 1 {
+			return first
+		}
+		return rest(q)
+	}
+}
+
+func open(b *barrier) st.Action { return st.Do(func(context.Context) { b.open() }) }
+
+func last(server *st.Server) st.Request {
+	requests := server.Requests()
+	return requests[len(requests)-1]
+}
+
+func (r *rig) events(kind stretto.EventType) (events []stretto.Event) {
+	r.Helper()
+	for _, e := range r.log().Events {
+		if e.Type == kind {
+			events = append(events, e)
+		}
+	}
+	return events
+}
+
+// ends waits for a turn that is not expected to complete.
+func (r *rig) ends(turn *client.Turn, status stretto.Status) stretto.Answer {
+	r.Helper()
+	answer, err := turn.Wait(r.ctx)
+	var ended *client.TurnError
+	require.ErrorAs(r, err, &ended)
+	require.Equal(r, status, answer.Status, answer.Error)
+	return answer
+}
+
+func (r *rig) awaitSettled() {
+	r.Helper()
+	r.eventually("the conversation settles", func() bool {
+		c, err := r.client.Conversation(r.ctx, r.id)
+		return err == nil && c.State == stretto.ConversationSettled
+	})
+	r.audit()
+}
+
+func (r *rig) awaitTask(id string, state stretto.TaskState) {
+	r.Helper()
+	r.await(stretto.EventTaskUpdated, func(e stretto.Event) bool { return e.Task == id && e.State == state })
+}
+
+type (
+	outcomes = []stretto.Outcome
+	object   = map[string]any
+)

@@ -1,0 +1,179 @@
+package store_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/converter"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/order"
+	"github.com/stretto/stretto/internal/pgtest"
+	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/store"
+	"github.com/stretto/stretto/store/postgres"
+	"github.com/stretto/stretto/store/sqlite"
+)
+
+var pg *pgtest.Server // nil where none is installed
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "stretto-store")
+	if err == nil {
+		pg, err = pgtest.Start(dir)
+	}
+	if err != nil && !errors.Is(err, pgtest.ErrNotInstalled) {
+		log.Fatal(err)
+	}
+	code := m.Run()
+	if pg != nil {
+		_ = pg.Close()
+	}
+	_ = os.RemoveAll(dir)
+	os.Exit(code)
+}
+
+// fixture is an empty database of one kind.
+type fixture struct {
+	*testing.T
+	*db.DB
+	ctx     context.Context
+	address string // a path or a URL
+	connect func(converter.PayloadCodec) (*store.Store, error)
+}
+
+// conform runs one test against each database: this package is the conformance suite.
+func conform(t *testing.T, test func(f *fixture)) {
+	conformUnopened(t, func(f *fixture) {
+		f.DB = f.open(nil)
+		test(f)
+	})
+}
+
+func conformUnopened(t *testing.T, test func(f *fixture)) {
+	for _, kind := range []string{"sqlite", "postgres"} {
+		t.Run(kind, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+			t.Cleanup(cancel)
+			f := &fixture{T: t, ctx: ctx, address: filepath.Join(t.TempDir(), "odd name?#%", "store.db")}
+			f.connect = func(c converter.PayloadCodec) (*store.Store, error) {
+				return sqlite.Open(ctx, f.address, sqlite.Options{Codec: c})
+			}
+			if kind == "postgres" {
+				f.address = newDatabase(t)
+				f.connect = func(c converter.PayloadCodec) (*store.Store, error) {
+					return postgres.Open(ctx, f.address, postgres.Options{Codec: c})
+				}
+			}
+			test(f)
+		})
+	}
+}
+
+func newDatabase(t *testing.T) string {
+	if pg == nil {
+		pgtest.Require(t) // skips, saying why
+	}
+	url, err := pg.NewDatabase(t.Context())
+	require.NoError(t, err)
+	return url
+}
+
+// open connects once more, as another process would.
+func (f *fixture) open(codec converter.PayloadCodec) *db.DB {
+	f.Helper()
+	s, err := f.connect(codec)
+	require.NoError(f, err)
+	f.Cleanup(func() { _ = s.Close() })
+	return (*db.Handle)(s).DB()
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func text(s string) []stretto.Part { return []stretto.Part{{Type: stretto.PartText, Text: s}} }
+
+func message(conversation, s string) db.Send {
+	return db.Send{Conversation: conversation, Queue: "q", Parts: text(s)}
+}
+
+func (f *fixture) send(conversation, s string) protocol.TurnRef {
+	return must(f.Accept(f.ctx, message(conversation, s))).TurnRef
+}
+
+func policy(string) (db.Policy, error) {
+	return db.Policy{Agent: "a", Model: "m", Limits: stretto.DefaultLimits(), Width: 8}, nil
+}
+
+func (f *fixture) begin(turn protocol.TurnRef, step, attempt int) (protocol.Attempt, db.Begun) {
+	in := protocol.Attempt{TurnRef: turn, Step: step, Attempt: attempt}
+	return in, must(f.BeginStep(f.ctx, in, policy))
+}
+
+func seal(n int, class order.Class) db.Piece {
+	return db.Piece{
+		Policy: protocol.Call{Call: order.Call{Class: class}, N: n, Timeout: time.Hour},
+		Lead:   []stretto.Part{{Type: stretto.PartCall, Call: protocol.CallID(n), Tool: "tool", Arguments: json.RawMessage(`{}`)}},
+	}
+}
+
+// calls takes a turn through a first message with calls of these classes.
+func (f *fixture) calls(turn protocol.TurnRef, classes ...order.Class) (refs []protocol.CallRef) {
+	in, begun := f.begin(turn, 1, 1)
+	end := db.End{Write: db.Write{N: 1}, Stop: stretto.StopEnd, Usage: db.Spent{ID: protocol.TurnWorkflow("", turn.Turn)}}
+	for i, class := range classes {
+		piece := seal(begun.FirstCall+i, class)
+		end.Pieces, end.Parts = append(end.Pieces, piece), append(end.Parts, piece.Lead...)
+		refs = append(refs, protocol.CallRef{Ref: turn.Ref, Call: piece.Policy.N})
+	}
+	must(f.FinishStep(f.ctx, in, end))
+	return refs
+}
+
+// answer ends a turn with a step that spends 10 tokens.
+func (f *fixture) answer(turn protocol.TurnRef, step int, s string) {
+	in, _ := f.begin(turn, step, 1)
+	result := must(f.FinishStep(f.ctx, in, db.End{
+		Write: db.Write{N: 1}, Parts: text(s), Stop: stretto.StopEnd, Status: stretto.StatusCompleted,
+		Usage: db.Spent{ID: protocol.TurnWorkflow("answer", turn.Turn), Agent: "a", Model: "m", Usage: stretto.Usage{Output: 10}},
+	}))
+	require.Equal(f, stretto.StatusCompleted, result.Status)
+}
+
+func (f *fixture) join(worker string) {
+	require.NoError(f, f.Join(f.ctx, db.Beat{Worker: worker, Queue: "q", Lease: time.Second},
+		db.Catalog{Agents: map[string]*db.AgentLimits{}, Limits: stretto.DefaultLimits()}))
+}
+
+func (f *fixture) claim(ref protocol.CallRef, worker string) db.Call {
+	return must(f.Claim(f.ctx, db.Claim{Prepared: db.Prepared{CallRef: ref}, Owner: worker, Token: worker}))
+}
+
+func (f *fixture) finish(ref protocol.CallRef, token, s string) db.Call {
+	return must(f.FinishCall(f.ctx, ref, token, db.Result{Result: stretto.Result{Outcome: stretto.OutcomeOK, Text: s}}))
+}
+
+func (f *fixture) transcript(ref protocol.Ref) []stretto.Message {
+	return must(f.Messages(f.ctx, ref, 0, 1000)).Messages
+}
+
+func together(n int, fn func(i int)) {
+	var wg sync.WaitGroup
+	for i := range n {
+		wg.Go(func() { fn(i) })
+	}
+	wg.Wait()
+}

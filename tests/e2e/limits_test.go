@@ -1,0 +1,69 @@
+package e2e
+
+import (
+	"context"
+	"iter"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/client"
+	st "github.com/stretto/stretto/strettotest"
+	"github.com/stretto/stretto/tools"
+)
+
+// endless is a model that never stops.
+type endless func(n int) stretto.Chunk
+
+func (e endless) Stream(context.Context, stretto.ModelRequest) iter.Seq2[stretto.Chunk, error] {
+	return func(yield func(stretto.Chunk, error) bool) {
+		for n := 0; yield(e(n), nil); n++ {
+		}
+	}
+}
+
+func TestAnEndlessReplyFailsTheTurnAndNamesTheLimit(t *testing.T) {
+	for name, c := range map[string]struct {
+		model endless
+		limit string
+	}{
+		"text": {func(int) stretto.Chunk {
+			return stretto.Chunk{Kind: stretto.ChunkDelta, Part: stretto.Part{Type: stretto.PartText, Text: "on and on "}}
+		}, "max_message_bytes"},
+		"empty parts": {func(n int) stretto.Chunk {
+			return stretto.Chunk{Kind: stretto.ChunkPart, Index: n, Part: stretto.Part{Type: stretto.PartOpaque}}
+		}, "max_message_bytes"},
+		"calls": {func(n int) stretto.Chunk {
+			return stretto.Chunk{Kind: stretto.ChunkPart, Index: n, Part: stretto.Part{Type: stretto.PartCall, Tool: "add"}}
+		}, "more than 1000 calls"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			add, runs := counter("add", write)
+			r.startLimited(stretto.Limits{MaxMessageBytes: 1 << 20}, stretto.Agent{Name: "a", Model: c.model, Tools: []stretto.Tool{add}})
+			assert.Contains(t, r.ends(r.send("go"), stretto.StatusFailed).Error, c.limit)
+			assert.Zero(t, runs.Load())
+			r.awaitSettled()
+		})
+	}
+}
+
+func TestInputPastALimitIsRefusedAndNamesIt(t *testing.T) {
+	r := newRig(t)
+	deep := `{"key":` + strings.Repeat("[", 20_000) + strings.Repeat("]", 20_000) + "}"
+	agent, _ := r.agent(inOrder(
+		st.Reply{st.Call("look", args{}), st.Call("look", deep), st.Call("yes", args{})}, say("done"),
+		st.Reply{st.PartialCall("look", `{"key":"`+strings.Repeat("x", 200_000)), st.Wait(nil)},
+	), sized(2<<20), tools.Command("yes", "", tools.CommandOptions{Command: []string{"yes"}, MaxResultBytes: 1 << 19}))
+	r.startLimited(stretto.Limits{MaxMessageBytes: 1 << 20, MaxArgumentBytes: 100_000, MaxResultBytes: 1 << 20}, agent)
+
+	_, err := r.client.Send(r.ctx, r.id, client.Message{Text: strings.Repeat("x", 1<<20+1)})
+	assert.ErrorIs(t, err, stretto.ErrTooLarge)
+	r.ask("go")
+	assert.Equal(t, outcomes{stretto.OutcomeError, stretto.OutcomeError, stretto.OutcomeError}, r.outcomes())
+	assert.Contains(t, r.results()[0].Text, "max_result_bytes")
+	assert.Contains(t, r.results()[1].Text, "Bad arguments")
+	assert.Contains(t, r.ends(r.send("more"), stretto.StatusFailed).Error, "arguments")
+}
