@@ -74,7 +74,7 @@ func (a *app) checkTemporal(ctx context.Context) (string, error) {
 	if _, err := os.Stat(a.DataDir); options.HostPort == "" && os.IsNotExist(err) {
 		return "embedded, to be created in " + a.DataDir, nil
 	}
-	c, err := a.dialWith(ctx, options, dialOptions{})
+	c, err := a.dial(ctx, options, dialOptions{})
 	switch {
 	case err != nil:
 		return "", err

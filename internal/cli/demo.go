@@ -74,7 +74,7 @@ func (a *app) compareDispatch(ctx context.Context, stage *demo.Stage) error {
 	if err != nil {
 		return err
 	}
-	temporal, err := a.dialWith(ctx, sdkclient.Options{Namespace: embedded.Namespace}, dialOptions{})
+	temporal, err := a.dial(ctx, sdkclient.Options{Namespace: embedded.Namespace}, dialOptions{})
 	if err != nil {
 		return err
 	}

@@ -63,12 +63,13 @@ type guest struct {
 	temporal *connection
 	file     *agentsfile.File // nil if the guest is only a client
 	queue    string
+	named    bool // the user chose the conversation's id
 	worker   *runningWorker
 }
 
 // visit readies a conversation for messages. A brief visit is a run.
 func (a *app) visit(ctx context.Context, f guestFlags, brief bool) (g *guest, err error) {
-	g = &guest{guestFlags: f, app: a, queue: a.TaskQueue}
+	g = &guest{guestFlags: f, app: a, queue: a.TaskQueue, named: f.conversation != ""}
 	g.conversation = cmp.Or(f.conversation, time.Now().Format("0102-1504-")+randomWord(6))
 	if err := cmp.Or(db.CheckID("conversation", g.conversation), db.CheckScope(f.scope)); err != nil {
 		return nil, err
@@ -102,7 +103,7 @@ func (a *app) visit(ctx context.Context, f guestFlags, brief bool) (g *guest, er
 	if err != nil {
 		return nil, err
 	}
-	if g.temporal, err = a.dialWith(ctx, options, dialOptions{identity: guestIdentity + processName()}); err != nil {
+	if g.temporal, err = a.dial(ctx, options, dialOptions{identity: guestIdentity + processName()}); err != nil {
 		return nil, err
 	}
 
@@ -154,7 +155,7 @@ func (g *guest) loadAgents(current string) (err error) {
 		return configf("conversation %s is with agent %q, which is not defined here; give its file with --agents, or choose --agent from: %s",
 			g.conversation, current, strings.Join(names, ", "))
 	}
-	if g.agent == "" && current == "" && g.guestFlags.conversation != "" && g.db == nil && !g.app.storeIsNew() {
+	if g.agent == "" && g.named && g.db == nil && !g.app.storeIsNew() {
 		return nil // the store has yet to say which agent it is
 	}
 	return checkAgent(g.file, cmp.Or(g.agent, current))

@@ -76,7 +76,7 @@ func (a *app) connect(ctx context.Context, n need) (o operator, err error) {
 		}
 		a.atExit(setup.Temporal.Close)
 	} else {
-		connected, err := a.dialWith(ctx, options, dialOptions{})
+		connected, err := a.dial(ctx, options, dialOptions{})
 		if err != nil {
 			return o, err
 		}

@@ -128,7 +128,7 @@ func (r *run) send(ctx context.Context, message client.Message) (err error) {
 	if r.turn, err = r.Send(context.WithoutCancel(ctx), r.conversation, message); err != nil {
 		return err
 	}
-	if r.guestFlags.conversation == "" {
+	if !r.named {
 		r.app.screen.Printf(screen.Dim, "· conversation %s", r.conversation)
 	}
 	for _, e := range pendingAsks(before) {

@@ -153,7 +153,7 @@ func (n *node) start(ctx context.Context, options sdkclient.Options) error {
 	if err != nil {
 		return err
 	}
-	temporal, err := n.dialWith(ctx, options, dialOptions{verbose: true, identity: processName() + n.agentsMark, metrics: telemetry.temporal})
+	temporal, err := n.dial(ctx, options, dialOptions{verbose: true, identity: processName() + n.agentsMark, metrics: telemetry.temporal})
 	if err != nil {
 		return err
 	}

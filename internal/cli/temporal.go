@@ -75,15 +75,7 @@ func (a *app) temporalOptions() (sdkclient.Options, error) {
 }
 
 // dial connects until the command exits, starting or joining the embedded server if no other is configured.
-func (a *app) dial(ctx context.Context, o dialOptions) (*connection, error) {
-	options, err := a.temporalOptions()
-	if err != nil {
-		return nil, err
-	}
-	return a.dialWith(ctx, options, o)
-}
-
-func (a *app) dialWith(ctx context.Context, options sdkclient.Options, o dialOptions) (c *connection, err error) {
+func (a *app) dial(ctx context.Context, options sdkclient.Options, o dialOptions) (c *connection, err error) {
 	c = &connection{namespace: options.Namespace}
 	sdkLevel, serverLevel := quiet, quiet
 	if o.verbose {

@@ -64,7 +64,8 @@ func TestTheBuiltInAgentReadsTheWorkingDirectory(t *testing.T) {
 func TestRunWaitsForTheAnswerAfterBackgroundWork(t *testing.T) {
 	p := newProject(t, obey)
 	c := p.start("run", "call build")
-	c.await("continues as task t1")
+	id := c.await(`(?s)· conversation (\S+)\n.*continues as task t1`)
+	assert.Equal(t, 1, p.conversation(id).Tasks)
 	p.eventually("the placeholder to reach the model", func() bool { return len(p.model.Requests()) == 2 })
 	p.write("go", "")
 	r := c.wait()
