@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stretto/stretto"
+	st "github.com/stretto/stretto/strettotest"
 )
 
 var (
@@ -66,7 +67,7 @@ func runHarness(t *testing.T, p plan) *findings {
 
 	began := time.Now()
 	h := &harness{newCrowd(c, seed, p.users), w}
-	struck := h.wreak(p, deadline.Add(-patience))
+	struck := h.wreak(p, deadline.Add(-min(patience, time.Until(deadline)/4)))
 	for _, worker := range c.serving() {
 		worker.signal(syscall.SIGCONT)
 	}
@@ -145,4 +146,41 @@ func TestHarnessFindsARepeatedWriteWhenClaimsAreOff(t *testing.T) {
 	})
 	assert.Regexp(t, `a write ran 2 times under marker`, fmt.Sprint(f.broken))
 	assert.Regexp(t, `a write ran 2 times under key`, fmt.Sprint(f.broken))
+}
+
+func TestChecksFindEachKindOfDamageToARealRecord(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, setup{sqlite: true, limits: quick}.with(st.Reply{plain("write"), held("slow_write"), plain("put")}))
+	c.startWorker()
+	_, err := c.send("one").Wait(c.ctx)
+	require.NoError(t, err)
+	c.release("slow_write")
+	require.Equal(t, []stretto.Outcome{ok, ok, notRun}, c.settle().outcomes())
+
+	role := func(role stretto.Role) func(stretto.Message) bool {
+		return func(m stretto.Message) bool { return m.Role == role }
+	}
+	for want, damage := range map[string]func(*record, *[]entry){
+		"is in the transcript at turns []": func(r *record, _ *[]entry) { r.Messages = slices.DeleteFunc(r.Messages, role(stretto.RoleUser)) },
+		"have no result":                   func(r *record, _ *[]entry) { r.Messages = slices.DeleteFunc(r.Messages, role(stretto.RoleTool)) },
+		"result was delivered 0 times":     func(r *record, _ *[]entry) { r.Messages = slices.DeleteFunc(r.Messages, role(stretto.RoleTask)) },
+		"owed 1 reports, and 2 were delivered": func(r *record, _ *[]entry) {
+			r.Messages = append(r.Messages, r.Messages[slices.IndexFunc(r.Messages, role(stretto.RoleTask))])
+		},
+		"which finished 0 times": func(r *record, _ *[]entry) {
+			r.Events = r.Events[:slices.IndexFunc(r.Events, func(e stretto.Event) bool { return e.Type == stretto.EventTurnFinished })]
+		},
+		"event 3 has seq 4":                 func(r *record, _ *[]entry) { r.Events = slices.Delete(r.Events, 2, 3) },
+		"having begun 0 times and ended 0":  func(_ *record, l *[]entry) { *l = nil },
+		`of put is "not_run"`:               func(_ *record, l *[]entry) { *l = append(*l, entry{Conversation: scene, Call: "c3"}) },
+		"ran, but is not in the transcript": func(_ *record, l *[]entry) { *l = append(*l, entry{Conversation: scene, Call: "c9"}) },
+	} {
+		f := newFindings()
+		c.readRecords(f)
+		entries, _, err := c.ledger.read(0)
+		require.NoError(t, err)
+		damage(f.records[scene], &entries)
+		f.check(c.acked, entries)
+		assert.Contains(t, fmt.Sprint(f.broken), want)
+	}
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
+	st "github.com/stretto/stretto/strettotest"
 )
 
 // overflow is what a client met as its disk filled.
@@ -59,7 +60,7 @@ func fillDisk(r role) error {
 
 func TestFullDiskGivesAClearErrorAndDamagesNothing(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, setup{sqlite: true, limits: quick}.with(done, done, done, done))
+	c := newCluster(t, setup{sqlite: true, limits: quick, script: func(st.Request) st.Reply { return done }})
 	p, err := spawn(c.dir, role{Name: "filler", Temporal: c.address.String(), Store: c.storeURL})
 	require.NoError(t, err)
 	p.kill()

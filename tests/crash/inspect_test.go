@@ -58,6 +58,10 @@ type findings struct {
 	repeats    int // executions beyond a call's first
 }
 
+func newFindings() *findings {
+	return &findings{suspects: map[string]bool{}, records: map[string]*record{}, turns: tally{}, incomplete: tally{}, outcomes: tally{}, calls: tally{}}
+}
+
 // record is one conversation or subagent, with its own tasks.
 type record struct {
 	audit.Log
@@ -79,7 +83,7 @@ func (f *findings) String() string {
 // inspect waits until nothing is running, and then checks every guarantee on every conversation.
 func (c *cluster) inspect() *findings {
 	c.Helper()
-	f := &findings{suspects: map[string]bool{}, records: map[string]*record{}, turns: tally{}, incomplete: tally{}, outcomes: tally{}, calls: tally{}}
+	f := newFindings()
 	ctx, cancel := context.WithTimeout(c.ctx, patience/2)
 	defer cancel()
 	var open []string
@@ -96,9 +100,12 @@ func (c *cluster) inspect() *findings {
 		if p.hasExited() && !p.doomed.Load() {
 			f.breach("cluster", "a worker died by itself (%v); see %s", p.err, p.log)
 		}
-		// The SDK's code for a workflow that does not replay, and its words for one that panics.
-		if log := p.logged(); strings.Contains(log, "TMPRL1100") || strings.Contains(log, "Workflow panic") && !strings.Contains(log, "TMPRL1101") {
-			f.breach("cluster", "a workflow panicked or did not replay; see %s", p.log)
+		for line := range strings.Lines(p.logged()) {
+			// TMPRL1100 is a failed replay. TMPRL1101 is the SDK's deadlock detector, which a freeze sets off.
+			if strings.Contains(line, "TMPRL1100") || strings.Contains(line, "Workflow panic") && !strings.Contains(line, "TMPRL1101") {
+				f.breach("cluster", "a workflow panicked or did not replay; see %s", p.log)
+				break
+			}
 		}
 	}
 

@@ -41,7 +41,6 @@ type crowd struct {
 	leaving  atomic.Bool
 
 	talking, reading sync.WaitGroup
-	stopReading      context.CancelFunc
 	readersMu        sync.Mutex
 	readers          map[string]*reader
 }
@@ -60,7 +59,7 @@ func (r *reader) seen() []stretto.Event {
 
 func newCrowd(c *cluster, seed uint64, users int) *crowd {
 	ctx, cancel := context.WithCancel(c.ctx)
-	u := &crowd{cluster: c, seed: seed, stopReading: cancel, readers: map[string]*reader{}}
+	u := &crowd{cluster: c, seed: seed, readers: map[string]*reader{}}
 	for user := range users {
 		u.talking.Go(func() {
 			for n := 0; !u.leaving.Load() && ctx.Err() == nil; n++ {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -125,6 +126,7 @@ func TestWorkerFrozenPastItsLeaseCannotChangeTheOutcome(t *testing.T) {
 	_, err := turn.Wait(c.ctx)
 	require.NoError(t, err)
 	second.kill()
+	assert.Equal(t, 1, strings.Count(second.logged(), "lease has lapsed"))
 	c.release("write")
 	first.signal(syscall.SIGCONT)
 
