@@ -1,6 +1,9 @@
 package stretto
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+)
 
 // Errors from the client and the store wrap one of these, for [errors.Is].
 var (
@@ -16,3 +19,15 @@ var (
 // took effect, as when a connection drops after the request was sent. The call's
 // outcome is then [OutcomeUnknown], and the calls behind it do not run.
 var ErrOutcomeUnknown = errors.New("outcome unknown")
+
+// TurnError is a turn that ended without completing: it failed, was refused or
+// cancelled, or reached a limit.
+type TurnError struct{ Answer Answer }
+
+func (e *TurnError) Error() string {
+	msg := fmt.Sprintf("turn %d of conversation %q ended as %s", e.Answer.Turn, e.Answer.Conversation, e.Answer.Status)
+	if e.Answer.Error != "" {
+		msg += ": " + e.Answer.Error
+	}
+	return msg
+}

@@ -241,7 +241,7 @@ func (b *capacityBench) wait(ctx context.Context) error {
 			return err
 		}
 		_, err := turns[i].Wait(ctx)
-		if _, failed := errors.AsType[*client.TurnError](err); failed {
+		if _, failed := errors.AsType[*stretto.TurnError](err); failed {
 			progress("%s: %v", turns[i].Conversation, err)
 			return nil
 		}

@@ -49,7 +49,7 @@ func ExampleClient_Send() {
 	}
 
 	answer, err := turn.Wait(ctx)
-	if failure, ok := errors.AsType[*client.TurnError](err); ok {
+	if failure, ok := errors.AsType[*stretto.TurnError](err); ok {
 		log.Fatalf("the turn ended as %s: %s", failure.Answer.Status, failure.Answer.Error)
 	} else if err != nil {
 		log.Fatal(err) // the turn itself goes on

@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"strings"
 	"time"
@@ -40,17 +39,6 @@ func (c *Client) Turn(ctx context.Context, conversation string, number int) (*Tu
 	return &Turn{Conversation: conversation, Number: number, client: c, ref: protocol.TurnRef{Ref: state.Ref, Turn: number}}, nil
 }
 
-// TurnError is returned for a turn that ended without completing.
-type TurnError struct{ Answer stretto.Answer }
-
-func (e *TurnError) Error() string {
-	msg := fmt.Sprintf("turn %d ended as %s", e.Answer.Turn, e.Answer.Status)
-	if e.Answer.Error != "" {
-		msg += ": " + e.Answer.Error
-	}
-	return msg
-}
-
 // Events yields the turn's events from its start, and ends after turn_finished.
 func (t *Turn) Events(ctx context.Context) iter.Seq2[stretto.Event, error] {
 	return func(yield func(stretto.Event, error) bool) {
@@ -80,7 +68,7 @@ func (t *Turn) EventsUntilSettled(ctx context.Context) iter.Seq2[stretto.Event, 
 }
 
 // Wait returns the turn's answer. If the turn did not complete, the error is a
-// [*TurnError] and the answer holds what there is. Background work may go on;
+// [*stretto.TurnError] and the answer holds what there is. Background work may go on;
 // see [Turn.WaitSettled].
 func (t *Turn) Wait(ctx context.Context) (stretto.Answer, error) { return t.answer(t.Events(ctx)) }
 
@@ -110,7 +98,7 @@ func (t *Turn) answer(events iter.Seq2[stretto.Event, error]) (a stretto.Answer,
 		}
 	}
 	if a.Status != stretto.StatusCompleted {
-		return a, &TurnError{a}
+		return a, &stretto.TurnError{Answer: a}
 	}
 	return a, nil
 }

@@ -6,3 +6,6 @@ history.transferProcessorMaxPollRPS:
 # On a busy cluster, leave this out and register them a minute ahead.
 system.forceSearchAttributesCacheRefreshOnRead:
   - value: true
+# Otherwise a task may go to a worker that is stopping, and wait for its timeout.
+frontend.enableCancelWorkerPollsOnShutdown:
+  - value: true

@@ -25,7 +25,6 @@ func backgroundToolWorkflow(ctx workflow.Context, in protocol.CallRef) (stretto.
 		return stretto.OutcomeCancelled, unlessGone(err)
 	}
 	workflow.SetCurrentDetails(ctx, a.Call.Summary)
-	label{in.Conversation, a.Agent, stateRunning}.show(ctx, a.Settings)
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		ctx.Done().Receive(ctx, nil)
 		_ = tell(ctx, protocol.ActivityCancelCall, in) // the tool activity meets any refusal too
@@ -42,6 +41,6 @@ func backgroundToolWorkflow(ctx workflow.Context, in protocol.CallRef) (stretto.
 		}
 		a.Outcome = s.Outcome
 	}
-	label{in.Conversation, a.Agent, string(a.Outcome)}.show(ctx, a.Settings)
+	new(label).show(ctx, label{in.Conversation, a.Agent, string(a.Outcome)}, a.Settings)
 	return a.Outcome, ctx.Err()
 }

@@ -117,7 +117,7 @@ func (t *turn) wait(ctx workflow.Context, m *message, c *call, s protocol.CallSt
 	asks := s.Waiting == protocol.WaitApproval || s.Waiting == protocol.WaitResult
 	if asks {
 		m.asks++
-		t.label(t.state()).show(ctx, t.Settings)
+		t.shown.show(ctx, t.label(t.state()), t.Settings)
 	}
 	if s.Wait > 0 {
 		timer, stop := workflow.WithCancel(ctx)
@@ -128,7 +128,7 @@ func (t *turn) wait(ctx workflow.Context, m *message, c *call, s protocol.CallSt
 	}
 	if asks {
 		m.asks--
-		t.label(t.state()).show(ctx, t.Settings)
+		t.shown.show(ctx, t.label(t.state()), t.Settings)
 	}
 	return err
 }

@@ -58,7 +58,7 @@ func runWorkflow(ctx workflow.Context, in Request) (stretto.Answer, error) {
 		case answer != nil && ctx.Err() != nil:
 			return stretto.Answer{}, ctx.Err()
 		case answer != nil:
-			return stretto.Answer{}, temporal.NewNonRetryableApplicationError((&Error{*answer}).Error(), protocol.ErrorTurn, nil, *answer)
+			return stretto.Answer{}, temporal.NewNonRetryableApplicationError((&stretto.TurnError{Answer: *answer}).Error(), protocol.ErrorTurn, nil, *answer)
 		}
 		if workflow.Await(waiting, func() bool { return wakes.Len() > 0 }) != nil {
 			waiting = detach(ctx) // pass the cancel down, and wait for it to take effect

@@ -39,23 +39,11 @@ type Request struct {
 	TaskQueue string `json:"-"`
 }
 
-// Error is returned when the agent's turn ended without completing: it failed,
-// was refused, reached a limit or was cancelled by someone else.
-type Error struct{ Answer stretto.Answer }
-
-func (e *Error) Error() string {
-	msg := fmt.Sprintf("turn %d of conversation %q ended as %s", e.Answer.Turn, e.Answer.Conversation, e.Answer.Status)
-	if e.Answer.Error != "" {
-		msg += ": " + e.Answer.Error
-	}
-	return msg
-}
-
 // Run runs an agent as a child workflow, and returns its answer once its tasks
 // have settled. If T is string, that is the answer's text; otherwise the agent
 // must answer with JSON that fits T.
 //
-// The error is an [*Error]; or wraps [stretto.ErrInvalid] or another sentinel,
+// The error is a [*stretto.TurnError]; or wraps [stretto.ErrInvalid] or another sentinel,
 // if the message was refused; or is Temporal's own, as after a cancel.
 func Run[T any](ctx workflow.Context, req Request) (T, error) { return Start[T](ctx, req).Get(ctx) }
 
@@ -95,13 +83,13 @@ func (f Future[T]) Get(ctx workflow.Context) (out T, err error) {
 		return out, typed(err)
 	}
 	if answer.Status != "" && answer.Status != stretto.StatusCompleted { // as from a mock
-		return out, &Error{answer}
+		return out, &stretto.TurnError{Answer: answer}
 	}
 	if text, plain := any(&out).(*string); plain {
 		*text = answer.Text
 	} else if err := json.Unmarshal([]byte(answer.Text), &out); err != nil {
 		answer.Status, answer.Error = stretto.StatusFailed, fmt.Sprintf("the answer is not a %T: %v", out, err)
-		return out, &Error{answer}
+		return out, &stretto.TurnError{Answer: answer}
 	}
 	return out, nil
 }
@@ -112,7 +100,7 @@ func typed(err error) error {
 		return err
 	}
 	var (
-		turn Error
+		turn stretto.TurnError
 		kind string
 	)
 	switch {

@@ -81,7 +81,7 @@ func TestRunOfATypeThatCannotBeJSONStartsNothing(t *testing.T) {
 
 func TestAnAnswerThatDoesNotFitIsAnErrorThatHoldsIt(t *testing.T) {
 	_, _, err := runOnce[severity](t, workflows.Request{Text: "hi"}, "It is bad.", nil)
-	var failure *workflows.Error
+	var failure *stretto.TurnError
 	require.ErrorAs(t, err, &failure)
 	assert.Equal(t, stretto.StatusFailed, failure.Answer.Status)
 	assert.Equal(t, "It is bad.", failure.Answer.Text)
@@ -90,7 +90,7 @@ func TestAnAnswerThatDoesNotFitIsAnErrorThatHoldsIt(t *testing.T) {
 func TestATurnThatDidNotCompleteIsAnErrorWithItsAnswer(t *testing.T) {
 	answer := stretto.Answer{Conversation: "alert-1", Turn: 2, Status: stretto.StatusLimitReached, Text: "So far", Error: "out of steps"}
 	_, _, err := runOnce[string](t, workflows.Request{Text: "hi"}, "", temporal.NewNonRetryableApplicationError("", protocol.ErrorTurn, nil, answer))
-	var failure *workflows.Error
+	var failure *stretto.TurnError
 	require.ErrorAs(t, err, &failure)
 	assert.Equal(t, answer, failure.Answer)
 	assert.ErrorContains(t, err, "ended as limit_reached: out of steps")
@@ -101,7 +101,7 @@ func TestAMockCanEndATurnWithoutCompleting(t *testing.T) {
 	var err error
 	runCaller(t, func(workflow.Context, workflows.Request) (stretto.Answer, error) { return answer, nil },
 		func(ctx workflow.Context) { _, err = workflows.Run[string](ctx, workflows.Request{Text: "hi"}) })
-	assert.Equal(t, &workflows.Error{Answer: answer}, err)
+	assert.Equal(t, &stretto.TurnError{Answer: answer}, err)
 }
 
 func TestARefusedMessageWrapsItsSentinel(t *testing.T) {
@@ -117,7 +117,7 @@ func TestOtherFailuresStayTemporalsOwn(t *testing.T) {
 	_, _, err := runOnce[string](t, workflows.Request{Text: "hi"}, "", errors.New("something else"))
 	var child *temporal.ChildWorkflowExecutionError
 	require.ErrorAs(t, err, &child)
-	assert.NotErrorAs(t, err, new(*workflows.Error))
+	assert.NotErrorAs(t, err, new(*stretto.TurnError))
 }
 
 func TestStartedRunsOverlapAndASelectorSeesThemAsTheyFinish(t *testing.T) {

@@ -23,6 +23,7 @@ type supervisor struct {
 	ref   protocol.Ref
 	view  protocol.View
 	looks int
+	shown label
 
 	wakes     workflow.ReceiveChannel
 	stale     bool // something has happened since the last look began
@@ -141,7 +142,7 @@ func (s *supervisor) status(state string) status {
 }
 
 func (s *supervisor) show(ctx workflow.Context, state string) {
-	s.label(state).show(ctx, s.view.Settings)
+	s.shown.show(ctx, s.label(state), s.view.Settings)
 	details := fmt.Sprintf("%s, with %d live tasks", state, s.view.Tasks)
 	if s.view.Turn != 0 {
 		details += fmt.Sprintf(", at turn %d", s.view.Turn)

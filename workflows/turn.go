@@ -15,8 +15,9 @@ type turn struct {
 	model   int         // the fallback in use
 	message *message    // the current attempt's
 	wakes   map[int]int // how often each call has been woken; 0 is the slot
-	failure error       // why a call cannot be followed
-	calls   int         // coroutines that follow one
+	shown   label
+	failure error // why a call cannot be followed
+	calls   int   // coroutines that follow one
 }
 
 func turnWorkflow(ctx workflow.Context, in protocol.TurnInput) (stretto.Status, error) {
@@ -75,7 +76,7 @@ func (t *turn) close(ctx workflow.Context, end protocol.StepResult, err error) (
 	if err != nil {
 		return "", err
 	}
-	t.label(string(end.Status)).show(ctx, t.Settings)
+	t.shown.show(ctx, t.label(string(end.Status)), t.Settings)
 	switch {
 	case end.Status == stretto.StatusFailed:
 		return "", temporal.NewNonRetryableApplicationError("the turn failed: "+request.Error, protocol.ErrorTurn, nil)
@@ -102,6 +103,7 @@ func (t *turn) setup(ctx workflow.Context) error {
 			t.wakes[wake.Call]++
 		}
 	})
+	t.shown = t.label(stateRunning) // as its parent started it
 	return begin(ctx, t.status)
 }
 

@@ -29,17 +29,12 @@ func (l label) updates() []temporal.SearchAttributeUpdate {
 	return updates
 }
 
-// show upserts only what has changed, since visibility writes are costly.
-func (l label) show(ctx workflow.Context, settings protocol.Settings) {
-	if !settings.SearchAttributes {
+// show changes the label. It upserts only a change, since visibility writes are costly.
+func (l *label) show(ctx workflow.Context, next label, settings protocol.Settings) {
+	if !settings.SearchAttributes || *l == next {
 		return
 	}
-	current := workflow.GetTypedSearchAttributes(ctx)
-	agent, _ := current.GetKeyword(agentKey)
-	state, _ := current.GetKeyword(stateKey)
-	if state == l.state && (agent == l.agent || l.agent == "") {
-		return
-	}
+	*l = next
 	if err := workflow.UpsertTypedSearchAttributes(ctx, l.updates()...); err != nil {
 		workflow.GetLogger(ctx).Warn("Cannot set search attributes", "error", err)
 	}

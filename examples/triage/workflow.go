@@ -6,6 +6,7 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/workflows"
 )
 
@@ -18,7 +19,7 @@ type Verdict struct {
 // HandleAlert is the team's own workflow. The agent investigates, and the workflow acts.
 func HandleAlert(ctx workflow.Context, alert string) (Verdict, error) {
 	verdict, err := workflows.Run[Verdict](ctx, workflows.Request{Agent: "triage", Text: alert})
-	if failure, ok := errors.AsType[*workflows.Error](err); ok {
+	if failure, ok := errors.AsType[*stretto.TurnError](err); ok {
 		// An alert must not be lost because the model is down.
 		verdict = Verdict{Cause: "unknown: " + failure.Error(), Urgent: true}
 	} else if err != nil {

@@ -178,7 +178,7 @@ func (c *chat) show(e stretto.Event) {
 			view.Text(os.Stdout, e.Text)
 		}
 		if c.failed = e.Status != stretto.StatusCompleted; c.failed {
-			c.app.screen.Printf(screen.Red, "! %v", &client.TurnError{Answer: stretto.Answer{Turn: e.Turn, Status: e.Status, Error: e.Error}})
+			c.app.screen.Printf(screen.Red, "! %v", &stretto.TurnError{Answer: stretto.Answer{Turn: e.Turn, Status: e.Status, Error: e.Error}})
 		}
 	}
 }

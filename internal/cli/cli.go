@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	sdkworker "go.temporal.io/sdk/worker"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/cli/screen"
@@ -41,6 +42,7 @@ type app struct {
 // Main runs the command and returns its exit code: 0 if it did what was asked,
 // 1 if not, and 2 for bad usage or configuration.
 func Main(args []string) int {
+	sdkworker.SetBinaryChecksum("stretto-" + version()) // or the first worker hashes this large binary
 	a := &app{screen: screen.New(os.Stderr)}
 	a.keyboard = screen.NewKeyboard(os.Stdin, a.screen)
 	root := a.root()

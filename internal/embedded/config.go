@@ -72,6 +72,7 @@ func dynamicConfig(overrides map[string]any) dc.Client {
 
 		dc.MatchingNumTaskqueueReadPartitions.Key():  1,
 		dc.MatchingNumTaskqueueWritePartitions.Key(): 1,
+		dc.EnableCancelWorkerPollsOnShutdown.Key():   true, // or a task may go to a worker that is stopping, and time out
 		dc.EnableActivityEagerExecution.Key():        true,
 		dc.WorkflowIdReuseMinimalInterval.Key():      time.Duration(0),
 		// No timer fires sooner than this after the timer queue was last read.

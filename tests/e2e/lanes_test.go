@@ -40,7 +40,7 @@ func TestAWrongTypedAnswerIsSentBackABoundedNumberOfTimes(t *testing.T) {
 // triage is a team's own workflow. It returns what it made of the agent's answer or error.
 func triage(ctx workflow.Context, req workflows.Request) (string, error) {
 	v, err := workflows.Run[verdict](ctx, req)
-	if ended, ok := errors.AsType[*workflows.Error](err); ok {
+	if ended, ok := errors.AsType[*stretto.TurnError](err); ok {
 		return "ended " + string(ended.Answer.Status), nil
 	}
 	if errors.Is(err, stretto.ErrInvalid) {

@@ -333,7 +333,7 @@ func (r *rig) events(kind stretto.EventType) (events []stretto.Event) {
 func (r *rig) ends(turn *client.Turn, status stretto.Status) stretto.Answer {
 	r.Helper()
 	answer, err := turn.Wait(r.ctx)
-	var ended *client.TurnError
+	var ended *stretto.TurnError
 	require.ErrorAs(r, err, &ended)
 	require.Equal(r, status, answer.Status, answer.Error)
 	return answer
