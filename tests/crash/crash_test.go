@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"syscall"
 	"testing"
@@ -22,6 +23,7 @@ var (
 	seedFlag    = flag.Uint64("seed", 1, "fixes the workload and the faults; 0 picks one")
 	turnsFlag   = flag.Int("turns", 60, "TestCrash goes on until users have had this many turns")
 	faultsFlag  = flag.Int("faults", len(allFaults), "and until this many faults have struck")
+	onlyFlag    = flag.String("only", "", "a regular expression that selects TestCrash's faults by name, such as reset")
 	workersFlag = flag.Int("workers", 3, "worker processes in TestCrash")
 	usersFlag   = flag.Int("users", 12, "users who talk at once in TestCrash")
 )
@@ -116,7 +118,11 @@ func (h *harness) wreak(p plan, deadline time.Time) tally {
 
 func TestCrash(t *testing.T) {
 	require.True(t, *workersFlag > 0 && *usersFlag > 0, "-workers and -users must be positive")
-	f := runHarness(t, plan{turns: *turnsFlag, faults: *faultsFlag, workers: *workersFlag, users: *usersFlag, kinds: allFaults})
+	only, err := regexp.Compile(*onlyFlag)
+	require.NoError(t, err, "-only")
+	kinds := slices.DeleteFunc(slices.Clone(allFaults), func(f fault) bool { return !only.MatchString(f.name) })
+	require.NotEmpty(t, kinds, "-only matches no fault's name")
+	f := runHarness(t, plan{turns: *turnsFlag, faults: *faultsFlag, workers: *workersFlag, users: *usersFlag, kinds: kinds})
 	assert.Empty(t, f.broken)
 }
 

@@ -139,7 +139,7 @@ func (u *crowd) say(ctx context.Context, conversation, name string, m client.Mes
 func (u *crowd) await(ctx context.Context, turn *client.Turn) bool {
 	return u.insist(ctx, fmt.Sprintf("waiting for turn %d of %s", turn.Number, turn.Conversation), func(ctx context.Context) error {
 		_, err := turn.Wait(ctx)
-		if _, ended := errors.AsType[*client.TurnError](err); ended {
+		if _, ended := errors.AsType[*stretto.TurnError](err); ended {
 			return nil
 		}
 		return err

@@ -218,10 +218,12 @@ func TestShutdownThatOutrunsItsDrainCancelsNothing(t *testing.T) {
 func (c *cluster) outlastLease() { sleep(c.ctx, 3*c.limits.DeadWorkerTimeout/2) }
 
 // BenchmarkRecovery measures, under the default limits and with another worker
-// up, the time from a SIGKILL to the turn's next model request.
+// up, the time from a SIGKILL to the turn's next model request. A frozen worker
+// stands for a lost host: its connections stay open, so Temporal still hands it tasks.
 func BenchmarkRecovery(b *testing.B) {
-	for _, during := range []string{"stream", "read", "write"} {
-		b.Run(during, func(b *testing.B) {
+	for _, name := range []string{"killed/stream", "killed/read", "killed/write", "frozen/stream"} {
+		how, during, _ := strings.Cut(name, "/")
+		b.Run(name, func(b *testing.B) {
 			var killed atomic.Bool
 			streaming, resumed := make(chan struct{}, 1), make(chan time.Time, 1)
 			c := newCluster(b, setup{timeout: time.Hour, script: func(r st.Request) st.Reply {
@@ -248,12 +250,17 @@ func BenchmarkRecovery(b *testing.B) {
 				survivor = c.startWorker()
 				sleep(c.ctx, between(dice(1, name), 0, 2*time.Second)) // to any point between two heartbeats
 				began := time.Now()
-				victim.kill()
+				if how == "frozen" {
+					victim.signal(syscall.SIGSTOP)
+				} else {
+					victim.kill()
+				}
 				killed.Store(true)
 				c.release(name)
 				_, err := turn.Wait(c.ctx)
 				require.NoError(b, err)
 				took = append(took, (<-resumed).Sub(began))
+				victim.kill()
 			}
 			slices.Sort(took)
 			b.ReportMetric(0, "ns/op")
