@@ -27,7 +27,7 @@ const (
 	EventTaskUpdated       EventType = "task_updated"       // Task, State, and Agent or Tool and Call
 	EventCompacted         EventType = "compacted"          // Step
 	EventTurnFinished      EventType = "turn_finished"      // Status, Text, Error, Usage
-	EventSettled           EventType = "settled"            // no turn is running or queued, and no task is live
+	EventSettled           EventType = "settled"            // no turn is running or queued, and no task is live; Status if it was cancelled
 )
 
 // Event is one entry of a conversation's log. Seq counts from 1 without gaps.

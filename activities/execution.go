@@ -7,9 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
-	"time"
-
-	"go.temporal.io/sdk/activity"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/db"
@@ -27,11 +24,10 @@ var errCancelled = errors.New("the call was cancelled")
 // most one for each call.
 type execution struct {
 	*Activities
-	in        protocol.ToolRun
-	scheduled time.Time // when the activity was, before any retries
-	token     string
-	agent     *stretto.Agent
-	tool      stretto.Tool
+	in    protocol.ToolRun
+	token string
+	agent *stretto.Agent
+	tool  stretto.Tool
 
 	claim     db.Call // set before claimed is closed
 	claimed   chan struct{}
@@ -55,7 +51,7 @@ func (a *Activities) execute(ctx context.Context, in protocol.ToolRun) (e *execu
 		return nil, false, errShutdown
 	}
 	e = &execution{
-		Activities: a, in: in, scheduled: activity.GetInfo(ctx).ScheduledTime, token: rand.Text(),
+		Activities: a, in: in, token: rand.Text(),
 		claimed: make(chan struct{}), done: make(chan struct{}), stopWatch: func() {},
 	}
 	a.executions[in.CallRef] = e
@@ -137,7 +133,9 @@ func (e *execution) lookUp(ctx context.Context) error {
 
 // lacks leaves the call to another worker, for a bounded time.
 func (e *execution) lacks(ctx context.Context, lack error) error {
-	if time.Since(e.scheduled) < e.cfg.Settings.Handover {
+	if waited, err := e.db.Pass(ctx, e.in.CallRef); err != nil {
+		return err
+	} else if waited < e.cfg.Settings.Handover {
 		e.warn("Leaving a call to another worker", lack, "conversation", e.call.Conversation, "call", e.call.ID)
 		return lack
 	}

@@ -29,12 +29,35 @@ type history struct {
 	bytes      int
 }
 
-func (h history) forModel() []stretto.Message {
-	if h.summarised == 0 {
-		return slices.Clip(h.messages)
+func (h history) forModel(rejected []int) []stretto.Message {
+	messages := slices.Clone(h.messages)
+	for _, position := range rejected {
+		if i := position - 1 - h.summarised; i >= 0 {
+			messages[i] = withoutMedia(messages[i])
+		}
 	}
-	summary := userText("[Automatic notice, not from the user: the earlier part of this conversation was summarised as follows.]\n" + h.summary)
-	return append([]stretto.Message{summary}, h.messages...)
+	if h.summarised == 0 {
+		return messages
+	}
+	return slices.Insert(messages, 0,
+		userText("[Automatic notice, not from the user: the earlier part of this conversation was summarised as follows.]\n"+h.summary))
+}
+
+func withoutMedia(m stretto.Message) stretto.Message {
+	const note = "[An attachment was left out, because the request that had it was refused.]"
+	var parts []stretto.Part
+	for _, p := range m.Parts {
+		switch {
+		case p.Type != stretto.PartMedia:
+			parts = append(parts, p)
+		case m.Role == stretto.RoleTool: // it follows its result
+			parts[len(parts)-1].Text += "\n" + note
+		default:
+			parts = append(parts, stretto.Part{Type: stretto.PartText, Text: note})
+		}
+	}
+	m.Parts = parts
+	return m
 }
 
 func (h *history) append(m stretto.Message) {

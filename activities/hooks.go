@@ -72,7 +72,7 @@ func (e *execution) checkArguments(arguments json.RawMessage) error {
 }
 
 // after runs the hooks in reverse, so that the first is outermost.
-func (e *execution) after(ctx context.Context, r stretto.Result) stretto.Result {
+func (e *execution) after(ctx context.Context, r stretto.Result) (_ stretto.Result, withheld bool) {
 	outcome := r.Outcome
 	for i := len(e.agent.Hooks) - 1; i >= 0; i-- {
 		hook, call, before := e.agent.Hooks[i], e.public(), r
@@ -86,8 +86,8 @@ func (e *execution) after(ctx context.Context, r stretto.Result) stretto.Result 
 		})
 		cancel()
 		if r.Outcome = outcome; err != nil {
-			return stretto.Result{Outcome: outcome, Text: "The call ran, but its result is withheld, because a hook failed: " + describe(err)}
+			return stretto.Result{Outcome: outcome, Text: "The call ran, but its result is withheld, because a hook failed: " + describe(err)}, true
 		}
 	}
-	return r
+	return r, false
 }

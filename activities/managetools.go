@@ -100,7 +100,7 @@ func getTask(ctx context.Context, e *execution) (db.Result, error) {
 		if err != nil {
 			return db.Result{}, err
 		}
-		report = report.withResult(task, e.agent.Limits.MaxShownBytes)
+		report = report.withResult(task, e.agent.Limits.MaxShownBytes, "task", id)
 	}
 	return delivering(report, carried)
 }

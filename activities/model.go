@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -38,6 +39,8 @@ type attempt struct {
 	begun db.Begun
 	tools toolbox
 	width int
+	// usersFault says that the error came from InstructionsFor, whatever it wraps.
+	usersFault bool
 }
 
 // model makes one attempt at a step. A failure of the model is a result, not an
@@ -48,12 +51,17 @@ func (a *Activities) model(ctx context.Context, in protocol.Attempt) (*protocol.
 	m := &attempt{Activities: a, in: in}
 	result, err := m.run(ctx)
 	switch {
-	case errors.Is(err, stretto.ErrNotFound):
+	case errors.Is(err, stretto.ErrNotFound) && a.gone(ctx, in.Ref): // a user's code may wrap the sentinel too
 		return nil, forTemporal(err)
 	case err != nil:
 		return &protocol.StepResult{Failure: m.failure(err)}, nil
 	}
 	return result, nil
+}
+
+func (a *Activities) gone(ctx context.Context, ref protocol.Ref) bool {
+	_, _, err := a.db.Locate(ctx, ref)
+	return errors.Is(err, stretto.ErrNotFound)
 }
 
 func (m *attempt) run(ctx context.Context) (*protocol.StepResult, error) {
@@ -158,7 +166,7 @@ func (m *attempt) converse(ctx context.Context) (db.End, error) {
 		}
 	}
 	for overflows := 0; err == nil; overflows++ {
-		req.Messages = history.forModel()
+		req.Messages = history.forModel(m.begun.Rejected)
 		s := &stream{attempt: m}
 		end, streamErr := s.run(ctx, req, overflows)
 		if streamErr == nil {
@@ -203,6 +211,7 @@ func (m *attempt) request(ctx context.Context) (stretto.ModelRequest, error) {
 			return err
 		})
 		if err != nil {
+			m.usersFault = ctx.Err() == nil
 			return stretto.ModelRequest{}, fmt.Errorf("the agent's instructions: %w", err)
 		}
 	}
@@ -257,8 +266,10 @@ func (m *attempt) failure(err error) *protocol.Failure {
 	switch {
 	case fromModel:
 		f.Retryable, f.RetryAfter = modelErr.Retryable, modelErr.RetryAfter
+		f.Rejected = slices.Contains([]int{http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity}, modelErr.Status)
 	case lacking, errors.Is(err, db.ErrWrongStore):
 		f.Elsewhere = true
+	case m.usersFault:
 	case slices.ContainsFunc([]error{stretto.ErrUnavailable, db.ErrSuperseded, errShutdown, errAbandoned, context.Canceled},
 		func(outage error) bool { return errors.Is(err, outage) }):
 		f.Outage = true

@@ -140,9 +140,13 @@ func (e *execution) reported(r protocol.Report) db.Result {
 
 // finish takes the result of a call that ran through the hooks and limits, and stores it.
 func (e *execution) finish(ctx context.Context, token string, r db.Result) error {
-	r.Result = e.after(ctx, r.Result)
+	var withheld bool
+	if r.Result, withheld = e.after(ctx, r.Result); withheld {
+		r.Delivers = nil
+	}
 	limits := e.agent.Limits
 	if size := len(r.Text) + db.Size(r.Media); size > limits.MaxResultBytes {
+		r.Delivers = nil
 		r.Result = stretto.Result{Outcome: stretto.OutcomeError, Text: fmt.Sprintf(
 			"The tool ran, but its result has %d bytes, more than max_result_bytes (%d), and was dropped. It began: %s",
 			size, limits.MaxResultBytes, text.Clip(r.Text, 500))}

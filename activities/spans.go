@@ -61,9 +61,9 @@ func (a *Activities) endTurnSpan(span trace.Span, ref protocol.TurnRef, beginErr
 		defer sub.Close()
 		for {
 			state, err := a.db.Turn(a.life, ref)
-			if state.Status != "" {
-				span.SetAttributes(attribute.String("stretto.status", string(state.Status)))
-				if state.Status == stretto.StatusFailed {
+			if state.Answer.Status != "" {
+				span.SetAttributes(attribute.String("stretto.status", string(state.Answer.Status)))
+				if state.Answer.Status == stretto.StatusFailed {
 					span.SetStatus(codes.Error, "the turn failed")
 				}
 				return

@@ -80,7 +80,7 @@ func delegated(ctx context.Context, e *execution) (db.Result, error) {
 	if err != nil {
 		return db.Result{}, err
 	}
-	report := reportOf(task).withResult(task, e.agent.Limits.MaxShownBytes)
+	report := reportOf(task).withResult(task, e.agent.Limits.MaxShownBytes, "call", e.call.ID)
 	if typed && report.Result == task.Result && json.Valid([]byte(task.Result)) {
 		report.Result = json.RawMessage(task.Result)
 	}

@@ -109,9 +109,9 @@ func reportOf(t stretto.Task) taskReport {
 }
 
 // withResult adds as much of a task's result as the model is shown.
-func (r taskReport) withResult(t stretto.Task, limit int) taskReport {
-	if r.Error = db.Clip(t.Error, limit, "task", t.ID); t.Result != "" {
-		r.Result = db.Clip(t.Result, limit, "task", t.ID)
+func (r taskReport) withResult(t stretto.Task, limit int, by, id string) taskReport {
+	if r.Error = db.Clip(t.Error, limit, by, id); t.Result != "" {
+		r.Result = db.Clip(t.Result, limit, by, id)
 	}
 	return r
 }

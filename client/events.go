@@ -76,19 +76,10 @@ func (c *Client) taskEvents(ctx context.Context, conversation, task string, afte
 func (c *Client) follow(ctx context.Context, ref protocol.Ref, after int64, yield func(stretto.Event, error) bool, idle func() error) {
 	sub := c.db.WatchEvents(ref.Key)
 	defer sub.Close()
-	var downSince time.Time
+	var down outage
 	for {
 		events, err := c.db.Events(ctx, ref, after, eventBatch)
-		if errors.Is(err, stretto.ErrUnavailable) {
-			if downSince.IsZero() {
-				downSince = time.Now()
-			}
-			if time.Since(downSince) < outagePatience {
-				err = nil
-			}
-		} else {
-			downSince = time.Time{}
-		}
+		err = down.ride(err)
 		for _, e := range events {
 			if after = e.Seq; !yield(e, nil) {
 				return
@@ -105,4 +96,22 @@ func (c *Client) follow(ctx context.Context, ref protocol.Ref, after int64, yiel
 			return
 		}
 	}
+}
+
+// outage is how long the store has been down for a reader.
+type outage struct{ since time.Time }
+
+// ride returns a read's error, unless it is an outage that is worth waiting out.
+func (o *outage) ride(err error) error {
+	if !errors.Is(err, stretto.ErrUnavailable) {
+		o.since = time.Time{}
+		return err
+	}
+	if o.since.IsZero() {
+		o.since = time.Now()
+	}
+	if time.Since(o.since) < outagePatience {
+		return nil
+	}
+	return err
 }

@@ -70,12 +70,45 @@ func (t *Turn) EventsUntilSettled(ctx context.Context) iter.Seq2[stretto.Event, 
 // Wait returns the turn's answer. If the turn did not complete, the error is a
 // [*stretto.TurnError] and the answer holds what there is. Background work may go on;
 // see [Turn.WaitSettled].
-func (t *Turn) Wait(ctx context.Context) (stretto.Answer, error) { return t.answer(t.Events(ctx)) }
+func (t *Turn) Wait(ctx context.Context) (stretto.Answer, error) {
+	sub := t.client.db.WatchTurn(t.ref.Key) // not the events, which would be read for nothing
+	defer sub.Close()
+	var down outage
+	for refusal := t.refusals(ctx); ; {
+		state, err := t.client.db.Turn(ctx, t.ref)
+		if state.Answer.Status != "" {
+			state.Answer.Conversation = t.Conversation
+			return completed(state.Answer)
+		}
+		if err = down.ride(err); err == nil {
+			err = refusal()
+		}
+		if err == nil {
+			err = sub.Wait(ctx)
+		}
+		if err != nil {
+			return stretto.Answer{}, err
+		}
+	}
+}
 
 // WaitSettled is [Turn.Wait] for the answer after any background work: that of
 // the last wake-up turn before the conversation settles, if there was one.
-func (t *Turn) WaitSettled(ctx context.Context) (stretto.Answer, error) {
-	return t.answer(t.EventsUntilSettled(ctx))
+func (t *Turn) WaitSettled(ctx context.Context) (a stretto.Answer, _ error) {
+	wakeUp := 0
+	for e, err := range t.EventsUntilSettled(ctx) {
+		switch {
+		case err != nil:
+			return stretto.Answer{}, err
+		case e.Type == stretto.EventSettled && e.Status != "" && a.Status == stretto.StatusCompleted:
+			a.Status = e.Status // cancelled between turns: the answer was not the last word
+		case e.Type == stretto.EventTurnStarted && e.Cause == stretto.CauseTask && a.Status != "":
+			wakeUp = e.Turn
+		case t.endsWith(e), e.Type == stretto.EventTurnFinished && e.Turn == wakeUp:
+			a = stretto.Answer{Conversation: t.Conversation, Turn: e.Turn, Status: e.Status, Text: e.Text, Error: e.Error, Usage: *e.Usage}
+		}
+	}
+	return completed(a)
 }
 
 // Cancel cancels the turn with its foreground calls and subagents. Background tasks go on.
@@ -85,18 +118,7 @@ func (t *Turn) endsWith(e stretto.Event) bool {
 	return e.Type == stretto.EventTurnFinished && e.Turn == t.Number
 }
 
-func (t *Turn) answer(events iter.Seq2[stretto.Event, error]) (a stretto.Answer, _ error) {
-	wakeUp := 0
-	for e, err := range events {
-		switch {
-		case err != nil:
-			return stretto.Answer{}, err
-		case e.Type == stretto.EventTurnStarted && e.Cause == stretto.CauseTask && a.Status != "":
-			wakeUp = e.Turn
-		case t.endsWith(e), e.Type == stretto.EventTurnFinished && e.Turn == wakeUp:
-			a = stretto.Answer{Conversation: t.Conversation, Turn: e.Turn, Status: e.Status, Text: e.Text, Error: e.Error, Usage: *e.Usage}
-		}
-	}
+func completed(a stretto.Answer) (stretto.Answer, error) {
 	if a.Status != stretto.StatusCompleted {
 		return a, &stretto.TurnError{Answer: a}
 	}
@@ -110,14 +132,19 @@ func (t *Turn) follow(ctx context.Context) iter.Seq2[stretto.Event, error] {
 			yield(stretto.Event{}, err)
 			return
 		}
-		checked := time.Now()
-		t.client.follow(ctx, state.Ref, state.Seq, yield, func() error {
-			if time.Since(checked) < 2*time.Second {
-				return nil
-			}
-			checked = time.Now()
-			return t.refusal(ctx)
-		})
+		t.client.follow(ctx, state.Ref, state.Seq, yield, t.refusals(ctx))
+	}
+}
+
+// refusals returns a check that asks refusal only now and then.
+func (t *Turn) refusals(ctx context.Context) func() error {
+	checked := time.Now()
+	return func() error {
+		if time.Since(checked) < 2*time.Second {
+			return nil
+		}
+		checked = time.Now()
+		return t.refusal(ctx)
 	}
 }
 

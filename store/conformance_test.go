@@ -326,7 +326,7 @@ func TestASweepFindsOnlyUnsettledConversations(t *testing.T) {
 		assert.Len(f, must(f.Unsettled(f.ctx, db.UnsettledFilter{Queue: "q", Limit: 10})), 2)
 		assert.Len(f, must(f.Unsettled(f.ctx, db.UnsettledFilter{Queue: "q", Root: "running", Limit: 10})), 1)
 		assert.Empty(f, must(f.Unsettled(f.ctx, db.UnsettledFilter{Queue: "other", Limit: 10})))
-		unread := must(f.Unsettled(f.ctx, db.UnsettledFilter{Queue: "q", Unread: true, Limit: 10}))
+		unread := must(f.Unsettled(f.ctx, db.UnsettledFilter{Queue: "q", States: []stretto.ConversationState{stretto.ConversationQueued}, Limit: 10}))
 		require.Len(f, unread, 1)
 		assert.Equal(f, "stretto/unread", unread[0].Wake.Workflow)
 		_, messages, err := f.Backlog(f.ctx, "q")

@@ -57,7 +57,7 @@ func (w *instance) join(ctx context.Context) error {
 	w.id = host + "-" + rand.Text()[:10]
 
 	// Both leases and heartbeats leave room, within the timeout, to act on what they notice.
-	notice := opts.Limits.DeadWorkerTimeout * 4 / 5
+	notice := opts.Limits.DeadWorkerTimeout * 7 / 10
 	beat := db.Beat{Worker: w.id, Queue: w.queue, Lease: notice}
 	catalog := db.Catalog{Default: opts.Agents[0].Name, Agents: map[string]*db.AgentLimits{}, Limits: opts.Limits}
 	for _, agent := range opts.Agents {

@@ -29,7 +29,8 @@ type Request struct {
 	Agent string        `json:"agent,omitempty"`
 	Text  string        `json:"text"`
 	Scope stretto.Scope `json:"scope,omitempty"`
-	// Conversation is a new one by default. Cancelling the run cancels all of it.
+	// Conversation is a new one by default. Cancelling the run cancels all of it,
+	// and the answer is that of its last wake-up, so do not share one with other senders.
 	Conversation string `json:"conversation,omitempty"`
 	// ID, with Conversation, gives a repeat the same turn, as after a reset of the caller.
 	ID string `json:"id,omitempty"`

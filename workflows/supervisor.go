@@ -82,6 +82,10 @@ func (s *supervisor) look(ctx workflow.Context) (err error) {
 		}
 	}
 	s.view, err = ask[protocol.View](ctx, protocol.ActivityLook, s.ref)
+	if errorType(err) == protocol.ErrorWrongStore && s.working {
+		// Failing would cancel a healthy turn. This fails only the workflow task, for another worker to take.
+		panic("stretto: " + rootCause(err))
+	}
 	s.looks++
 	return err
 }

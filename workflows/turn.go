@@ -61,9 +61,12 @@ func (t *turn) run(ctx workflow.Context) (protocol.StepResult, error) {
 func (t *turn) close(ctx workflow.Context, end protocol.StepResult, err error) (stretto.Status, error) {
 	request := protocol.CloseTurn{TurnRef: t.TurnRef, Status: stretto.StatusCancelled}
 	if end.Failure != nil && err == nil {
-		request.Status, request.Error = stretto.StatusFailed, end.Failure.Message
+		request.Status, request.Error, request.Rejected = stretto.StatusFailed, end.Failure.Message, end.Failure.Rejected
 	}
-	if end.Status == "" && !refused(err) {
+	if refused(err) {
+		request.Status, request.Error = stretto.StatusFailed, rootCause(err)
+	}
+	if end.Status == "" && errorType(err) != protocol.ErrorWrongStore {
 		end.Status, err = ask[stretto.Status](ctx, protocol.ActivityCloseTurn, request)
 	}
 	// A call may be handing over to a child workflow.

@@ -29,7 +29,7 @@ const (
 	// guestIdentity tells the pollers of run and chat from those of lasting workers.
 	guestIdentity = "stretto-guest:"
 	// privateInfix is in the name of a queue that one run or chat serves alone.
-	privateInfix = ".guest-"
+	privateInfix = db.PrivateQueue
 )
 
 // guestFlags are those that run and chat share.

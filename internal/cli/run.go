@@ -154,8 +154,8 @@ func (r *run) send(ctx context.Context, message client.Message) (err error) {
 	}
 
 	answer, err := r.turn.WaitSettled(ctx)
-	if at, _ := r.db.Placement(ctx, r.conversation); err == nil && (interrupted || at.Closing) {
-		return errors.New("the conversation was cancelled") // between turns: the answer is not the last word
+	if err == nil && interrupted {
+		return errors.New("the conversation was cancelled")
 	}
 	if !r.json && !r.app.streamsToStdout() {
 		view.Text(os.Stdout, answer.Text)

@@ -115,7 +115,7 @@ func (t *tx) cancelTask(c *conversation, tk *task) {
 
 func (t *tx) cancelTasks(c *conversation, before millis) {
 	for _, n := range slices.Clone(c.Live) {
-		if tk := t.task(c, n); before == 0 || tk.Updated <= before {
+		if tk := t.task(c, n); before == 0 || tk.Since <= before {
 			t.cancelTask(c, tk)
 		}
 	}
@@ -134,32 +134,31 @@ func (d *DB) Cancel(ctx context.Context, in protocol.Cancel) error {
 		if !in.Before.IsZero() {
 			before = millis(in.Before.UnixMilli())
 		}
+		if before != 0 && !c.Busy {
+			return
+		}
 		t.cancelTree(c, before)
 		t.send(c, protocol.Nudge{Workflow: protocol.ConversationWorkflow(c.ID)})
 	})
 }
 
-// cancelTree spares what was accepted after before, if that is set.
+// cancelTree stops everything, unless a message has come after before. Then it
+// stops only what was there at that time.
 func (t *tx) cancelTree(c *conversation, before millis) {
-	covers := func(n int) bool {
-		tn := t.turn(c, n)
-		return before == 0 || tn.Accepted <= before || tn.Cause == stretto.CauseTask
+	if before == 0 || c.Asked <= before {
+		before, c.Muted, c.Closing = 0, true, true
 	}
-	if c.Active != 0 && !covers(c.Active) {
-		t.cancelTasks(c, before)
-		return
-	}
-	c.Muted, c.Closing = true, true
+	covers := func(n int) bool { return n != 0 && (before == 0 || t.turn(c, n).Accepted <= before) }
 	for _, n := range slices.Clone(c.Queued) {
 		if covers(n) {
 			t.cancelTurn(c, n)
 		}
 	}
-	if c.Run != 0 {
+	if covers(c.Run) {
 		t.stopRun(c, c.Run, stretto.TaskCancelled, "")
 		return
 	}
-	if c.Active != 0 {
+	if covers(c.Active) {
 		t.cancelTurn(c, c.Active)
 	}
 	t.cancelTasks(c, before)
@@ -199,13 +198,16 @@ func (t *tx) evict(c *conversation) {
 		t.send(c, protocol.Nudge{Workflow: protocol.ConversationWorkflow(c.ID)})
 	}
 	if c.Active != 0 {
-		t.send(c, protocol.Nudge{Workflow: protocol.TurnWorkflow(c.ID, c.Active), Cancel: true})
+		// A wake, since a late cancel could hit the next conversation of this id.
+		t.send(c, protocol.Nudge{Workflow: protocol.TurnWorkflow(c.ID, c.Active)})
 	}
 	for i := range c.Step.Calls {
 		t.notify(callTopic(c.Key, c.Step.First+i))
 	}
 	for _, n := range c.Background {
 		t.notify(callTopic(c.Key, n))
-		t.send(c, protocol.Nudge{Workflow: protocol.CallWorkflow(c.ID, n), Cancel: true})
+		if t.call(c, n).Remote != nil { // nothing of it watches the store
+			t.send(c, protocol.Nudge{Workflow: protocol.CallWorkflow(c.ID, n), Cancel: true})
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package db
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -38,12 +39,13 @@ type Call struct {
 	Status  protocol.CallStatus
 }
 
-// Call reads a call. Only this gives its arguments, and only if asked.
-func (d *DB) Call(ctx context.Context, ref protocol.CallRef, arguments bool) (out Call, err error) {
+// Call reads a call. Only a full read sets Arguments and Orphaned.
+func (d *DB) Call(ctx context.Context, ref protocol.CallRef, full bool) (out Call, err error) {
 	err = d.view(ctx, ref.Ref, func(t *tx, c *conversation) {
 		k := t.call(c, ref.Call)
 		out = t.describeCall(c, k)
-		if arguments && !out.Done {
+		if full && !out.Done {
+			out.Orphaned = out.Running && !out.Remote && !t.alive(k.Owner)
 			out.Arguments = t.arguments(c, k)
 		}
 	})
@@ -114,7 +116,6 @@ func (t *tx) describeCall(c *conversation, k *call) Call {
 		Prepared: k.Prepared, Running: k.State == callRunning, Remote: k.Remote != nil, Owner: k.Owner, Token: k.Token, Cancel: k.Cancel,
 		Sealed: k.Sealed.time(), Started: k.Started.time(), Done: k.State == callDone, Outcome: k.Outcome,
 	}
-	out.Orphaned = out.Running && !out.Remote && !t.alive(k.Owner)
 	s := &out.Status
 	s.Background = !out.Done && (out.Remote || k.Task != 0)
 	if k.Subagent != 0 {
@@ -174,9 +175,19 @@ func (d *DB) Claim(ctx context.Context, in Claim) (Call, error) {
 		default:
 			t.notify(callTopic(c.Key, k.Policy.N)) // in case the old execution is only frozen
 		}
-		k.Owner, k.Token, k.Runs = in.Owner, in.Token, k.Runs+1
+		k.Owner, k.Token, k.Runs, k.Left = in.Owner, in.Token, k.Runs+1, 0
 		t.emit(c, k.event(stretto.EventToolStarted))
 	})
+}
+
+// Pass records that a worker has left a call to another, and returns how long
+// it has been since the first did.
+func (d *DB) Pass(ctx context.Context, ref protocol.CallRef) (waited time.Duration, err error) {
+	_, err = d.change(ctx, ref, func(t *tx, _ *conversation, k *call) {
+		k.Left = cmp.Or(k.Left, t.now)
+		waited = t.now.sub(k.Left)
+	})
+	return waited, err
 }
 
 // mayRunAgain decides a call whose execution was lost, and finishes it if it may not.
@@ -253,7 +264,12 @@ func (d *DB) ReadResult(ctx context.Context, ref protocol.Ref, id string) (whole
 		if owner != c || k.State != callDone || !t.content(c, contentResult, k.Policy.N, &r) {
 			t.refuse(stretto.ErrNotFound, "call %s has no result yet", id)
 		}
-		whole = r.Text
+		if whole = r.Text; k.Subagent != 0 { // this continuation's answer, which may not be the task's latest
+			child := t.child(c, k.Subagent)
+			if run := t.turn(child, k.Run).Run; run.Caller != 0 {
+				whole, _ = t.runResult(child, run)
+			}
+		}
 	})
 	return whole, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/protocol"
@@ -72,6 +73,10 @@ func (t *tx) create(id string, parent *conversation, queue string, scope stretto
 
 // route gives a client's message to the conversation or to one of its subagents.
 func (t *tx) route(c *conversation, m Send) Receipt {
+	if c.Queue != m.Queue && strings.Contains(c.Queue, PrivateQueue) && !t.served(c.Queue) {
+		t.refuse(stretto.ErrConflict, "conversation %q was left with a `stretto run` or `stretto chat` that did not end cleanly; "+
+			"open and quit `stretto chat --conversation %s` to hand it back", c.ID, c.ID)
+	}
 	catalog := t.catalog(c.Queue)
 	if size := Size(m.Parts); size > catalog.Limits.MaxMessageBytes {
 		t.refuse(stretto.ErrTooLarge, "the message has %d bytes; max_message_bytes is %d", size, catalog.Limits.MaxMessageBytes)
@@ -90,15 +95,21 @@ func (t *tx) route(c *conversation, m Send) Receipt {
 		return Receipt{TurnRef: protocol.TurnRef{Ref: t.ref(c), Turn: t.enqueue(c, m, nil, catalog).N}}
 	}
 	owner, tk := t.namedTask(c, path)
+	if owner.isSubagent() && owner.Run == 0 { // it would be outside the tree that a cancel walks
+		t.refuse(stretto.ErrConflict, "the subagent that started task %s has finished; send the message to that one", path)
+	}
 	child := t.continuable(owner, tk)
+	for _, ancestor := range t.lineage(owner) {
+		ancestor.Closing, ancestor.Asked = false, t.now
+	}
+	if m.Task != "" && owner == c && !c.Cancelling {
+		c.Muted = false // the answer is announced, whatever was cancelled before
+	}
 	tn := t.enqueue(child, m, &run{Quiet: m.Task == ""}, catalog)
 	if m.Task == "" {
 		t.emit(c, stretto.Event{Type: stretto.EventMessageAccepted, Task: path, Message: m.ID, Text: stretto.Message{Parts: m.Parts}.Text()})
 	}
-	// A client can revive a task whose ancestors have closed.
-	for _, ancestor := range t.lineage(owner) {
-		t.wakeConversation(ancestor)
-	}
+	t.wakeConversation(owner) // it may have closed
 	return Receipt{TurnRef: protocol.TurnRef{Ref: t.ref(child), Turn: tn.N}, Task: path}
 }
 
@@ -138,7 +149,7 @@ func (t *tx) enqueue(c *conversation, m Send, r *run, catalog Catalog) *turn {
 		}
 		c.Queued = slices.Insert(c.Queued, at, tn.N)
 	}
-	c.Busy, c.Closing = true, false
+	c.Busy, c.Closing, c.Asked = true, false, t.now
 	t.emit(c, stretto.Event{Type: stretto.EventMessageAccepted, Turn: tn.N, Message: m.ID, Mode: m.Mode, Text: message.Text()})
 	if m.Mode == stretto.Interrupt && c.Active != 0 {
 		t.cancelTurn(c, c.Active)

@@ -6,16 +6,18 @@ import (
 	"github.com/stretto/stretto"
 )
 
+// PrivateQueue is in the name of a task queue that one command made for itself.
+const PrivateQueue = ".guest-"
+
 // Placement is where a conversation runs.
 type Placement struct {
 	Queue, Agent string
 	Busy         bool // it has not settled
-	Closing      bool // it was cancelled or moved after its last message
 }
 
 // Placement reads where a conversation runs.
 func (d *DB) Placement(ctx context.Context, id string) (p Placement, err error) {
-	err = d.view(ctx, d.Ref(id), func(_ *tx, c *conversation) { p = Placement{c.Queue, c.Agent, c.Busy, c.Closing} })
+	err = d.view(ctx, d.Ref(id), func(_ *tx, c *conversation) { p = Placement{c.Queue, c.Agent, c.Busy} })
 	return p, err
 }
 

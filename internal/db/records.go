@@ -50,6 +50,7 @@ type conversation struct {
 	Wakeups     int    `json:"wakeups,omitempty"`
 	MaxWakeups  int    `json:"max_wakeups,omitempty"`
 	Muted       bool   `json:"muted,omitempty"` // results wait for the next message
+	Asked       millis `json:"asked,omitempty"` // when it or a subagent last had a message from outside
 	Closing     bool   `json:"closing,omitempty"`
 	CancelledBy string `json:"cancelled_by,omitempty"`
 
@@ -58,8 +59,10 @@ type conversation struct {
 	Summarised int   `json:"summarised,omitempty"`
 	Tokens     int64 `json:"tokens,omitempty"`
 	TokensAt   int   `json:"tokens_at,omitempty"`
-	Reflects   bool  `json:"reflects,omitempty"`
-	Reflected  int   `json:"reflected,omitempty"`
+	// Rejected messages were new in a request that the vendor would not take.
+	Rejected  []int `json:"rejected,omitempty"`
+	Reflects  bool  `json:"reflects,omitempty"`
+	Reflected int   `json:"reflected,omitempty"`
 
 	// For a subagent. Its clock stops while it or a descendant has an ask or
 	// stalls for a slot.
@@ -165,6 +168,8 @@ type call struct {
 	Deadline millis           `json:"deadline,omitempty"`
 	Ready    bool             `json:"ready,omitempty"` // what it waited for has come
 
+	Left millis `json:"left,omitempty"` // when a worker that lacks its tool first left it to another
+
 	// The claim.
 	Owner   string           `json:"owner,omitempty"`
 	Token   string           `json:"token,omitempty"`
@@ -197,6 +202,7 @@ type task struct {
 	Quiet   bool              `json:"quiet,omitempty"` // the model cancelled it, and need not be woken to hear so
 	Run     int               `json:"run,omitempty"`   // its latest finished continuation
 	Created millis            `json:"created"`
+	Since   millis            `json:"since,omitempty"` // when it last became live
 	Updated millis            `json:"updated"`
 }
 

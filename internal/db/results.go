@@ -43,7 +43,7 @@ func (t *tx) setState(c *conversation, k *call, state callState) {
 		c.Waiters = without(c.Waiters, k.Policy.N)
 	}
 	c.count(k, -1)
-	k.State = state
+	k.State, k.Left = state, 0
 	c.count(k, +1)
 	t.yieldSlot(c)
 }

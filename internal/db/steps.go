@@ -42,6 +42,7 @@ type Begun struct {
 	Summarised int
 	Tokens     int64
 	TokensAt   int
+	Rejected   []int // messages whose attachments are to be left out
 }
 
 // BeginStep closes the step before, moves the inbox into the transcript and
@@ -86,7 +87,7 @@ func (d *DB) BeginStep(ctx context.Context, in protocol.Attempt, policy func(age
 		c.Step = step{N: in.Step, Attempt: in.Attempt, Streaming: true, Width: p.Width, First: c.Calls + 1}
 		t.emit(c, stretto.Event{Type: stretto.EventStepStarted, Turn: in.Turn, Step: in.Step, Model: p.Model})
 		b.Scope, b.Output, b.Trace, b.FirstCall, b.Subagent = c.Scope, tn.Output, tn.Trace, c.Step.First, c.isSubagent()
-		b.Messages, b.Summarised, b.Tokens, b.TokensAt = c.Messages, c.Summarised, c.Tokens, c.TokensAt
+		b.Messages, b.Summarised, b.Tokens, b.TokensAt, b.Rejected = c.Messages, c.Summarised, c.Tokens, c.TokensAt, c.Rejected
 	})
 	return b, err
 }

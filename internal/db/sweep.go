@@ -2,6 +2,7 @@ package db
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/stretto/stretto"
@@ -22,9 +23,9 @@ type Unsettled struct {
 // UnsettledFilter selects among a queue's unsettled conversations.
 type UnsettledFilter struct {
 	Queue  string
-	Root   string // only this tree
-	Unread bool   // only those whose turn has not begun
-	After  int64  // a cursor: the last key seen
+	Root   string                      // only this tree
+	States []stretto.ConversationState // only these
+	After  int64                       // a cursor: the last key seen
 	Limit  int
 }
 
@@ -35,8 +36,12 @@ func (d *DB) Unsettled(ctx context.Context, f UnsettledFilter) (all []Unsettled,
 	if f.Root != "" {
 		w.and("root IN (SELECT conv FROM stretto_conversations WHERE id = ?)", f.Root)
 	}
-	if f.Unread {
-		w.and("state = ?", string(stretto.ConversationQueued))
+	if len(f.States) > 0 {
+		var states args
+		for _, state := range f.States {
+			states = append(states, string(state))
+		}
+		w.and("state IN (?"+strings.Repeat(", ?", len(states)-1)+")", states...)
 	}
 	err = d.read(ctx, func(t *tx) {
 		for _, c := range values[*conversation](t, `SELECT data FROM stretto_conversations`+w.sql+` ORDER BY conv LIMIT ?`, append(w.args, f.Limit)...) {

@@ -20,6 +20,9 @@ func (t *tx) setTaskState(c *conversation, tk *task, state stretto.TaskState) {
 	if tk.State == state {
 		return
 	}
+	if !tk.State.Live() {
+		tk.Since = t.now
+	}
 	tk.State, tk.Updated = state, t.now
 	if c.Live = without(c.Live, tk.N); state.Live() {
 		c.Live, c.Busy = append(c.Live, tk.N), true

@@ -42,7 +42,11 @@ func (t *tx) advance(c *conversation) {
 	case !c.isSubagent() && t.wakeUp(c):
 	case len(c.Live) == 0 && c.Busy:
 		c.Busy = false
-		t.emit(c, stretto.Event{Type: stretto.EventSettled})
+		settled := stretto.Event{Type: stretto.EventSettled}
+		if c.Closing {
+			settled.Status = stretto.StatusCancelled
+		}
+		t.emit(c, settled)
 		t.wakeWatchers(c)
 	}
 }
@@ -88,7 +92,6 @@ func (t *tx) finishTurn(c *conversation, status stretto.Status, reason string) {
 	c.Muted = c.Muted || status == stretto.StatusCancelled || !c.Begun
 	c.Active, c.Begun, c.Cancelling, c.Step = 0, false, false, step{}
 	c.MessagesSeq = c.Seq
-	t.notify(turnTopic(c.Key))
 	if c.Run != 0 {
 		t.turnEndedInRun(c, answer)
 	}
@@ -98,6 +101,7 @@ func (t *tx) finishTurn(c *conversation, status stretto.Status, reason string) {
 // conclude records a turn's answer. It is the only source of turn_finished.
 func (t *tx) conclude(c *conversation, tn *turn, status stretto.Status, reason string) stretto.Answer {
 	tn.Status = status
+	t.notify(turnTopic(c.Key))
 	a := stretto.Answer{Conversation: c.ID, Turn: tn.N, Status: status, Error: reason, Usage: tn.Usage}
 	if tn.TextAt != 0 {
 		a.Text = t.messages(c, tn.TextAt-1, 1)[0].Text()
@@ -129,12 +133,26 @@ func (d *DB) CloseTurn(ctx context.Context, in protocol.CloseTurn, force bool) (
 			c.Cancelling = in.Status == stretto.StatusCancelled
 			t.stopCalls(c)
 			if closed = force || c.Step.Running == 0; closed {
+				if in.Rejected {
+					t.reject(c)
+				}
 				t.finishTurn(c, in.Status, in.Error)
 			}
 		}
 		status = t.turn(c, in.Turn).Status
 	})
 	return status, closed, err
+}
+
+// reject marks the messages with attachments that the model has never accepted.
+// Sent again, one bad attachment would fail every later turn too.
+func (t *tx) reject(c *conversation) {
+	after := max(c.TokensAt, c.Summarised)
+	for i, m := range t.messages(c, after, c.Messages-after) {
+		if n := after + i + 1; !slices.Contains(c.Rejected, n) && slices.ContainsFunc(m.Parts, func(p stretto.Part) bool { return p.Type == stretto.PartMedia }) {
+			c.Rejected = append(c.Rejected, n)
+		}
+	}
 }
 
 // Watch returns the answer that a conversation settled on after a turn. If it
@@ -147,12 +165,12 @@ func (d *DB) Watch(ctx context.Context, in protocol.Watch) (answer *stretto.Answ
 			}
 			return
 		}
-		last := in.Turn
-		for last < c.Turns && t.turn(c, last+1).Cause == stretto.CauseTask {
-			last++
+		last := c.Turns
+		for last > in.Turn && t.turn(c, last).Cause != stretto.CauseTask {
+			last--
 		}
 		a := t.answer(c, last)
-		if c.Closing && last == c.Turns { // cancelled while it waited for its tasks
+		if c.Closing && a.Status == stretto.StatusCompleted { // cancelled while it waited for its tasks
 			a.Status = stretto.StatusCancelled
 		}
 		answer = &a

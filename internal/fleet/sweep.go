@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
@@ -29,6 +30,9 @@ const (
 	grace = 2 * time.Second
 	// Visibility may learn of a closed workflow this much later.
 	visibilityLag = 30 * time.Second
+	// A starting worker looks this far back for what was terminated while none was up.
+	lookBack     = 24 * time.Hour
+	waitingEvery = 60
 )
 
 // Sweeper finds work in the store that no workflow is seeing to: a lost signal,
@@ -41,16 +45,21 @@ type Sweeper struct {
 	Logger   *slog.Logger
 	Repairs  metric.Int64Counter
 
-	cursor, unreadCursor int64
-	listedAt             time.Time
-	listed               map[string]bool // runs that the last listing had
+	busy, unread, waiting db.UnsettledFilter // each with its cursor
+	sweeps                int
+	listedAt              time.Time
+	listed                map[string]bool // runs that the last listing had
 }
 
 // Run sweeps at once and then every period, until ctx ends.
 func (s *Sweeper) Run(ctx context.Context, period time.Duration) {
 	ticker := time.NewTicker(period)
 	defer ticker.Stop()
-	s.listedAt = time.Now()
+	in := func(states ...stretto.ConversationState) db.UnsettledFilter {
+		return db.UnsettledFilter{Queue: s.Queue, States: states, Limit: batch}
+	}
+	s.busy, s.unread = in(stretto.ConversationRunning, stretto.ConversationBackground), in(stretto.ConversationQueued)
+	s.waiting, s.listedAt = in(stretto.ConversationWaiting), time.Now().Add(-lookBack)
 	for {
 		if err := s.sweep(ctx); err != nil && ctx.Err() == nil {
 			s.Logger.Warn("The sweep is incomplete", "error", secret.Scrub(err.Error()))
@@ -68,21 +77,25 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Terminations come first: a wake would start a new run and hide them.
-	err = errors.Join(s.rotate(ctx, &s.cursor, false), s.closed(ctx), s.rotate(ctx, &s.unreadCursor, true))
+	err = errors.Join(s.closed(ctx), s.rotate(ctx, &s.busy), s.rotate(ctx, &s.unread))
+	// What waits for a person may do so for days, and is not worth polling.
+	if s.sweeps%waitingEvery == 0 {
+		err = errors.Join(err, s.rotate(ctx, &s.waiting))
+	}
+	s.sweeps++
 	return errors.Join(err, nudge.Deliver(ctx, s.Temporal, s.DB, unsent))
 }
 
 // rotate checks the next batch, so that in time everything is checked even if visibility fails.
-func (s *Sweeper) rotate(ctx context.Context, cursor *int64, unread bool) error {
-	all, err := s.DB.Unsettled(ctx, db.UnsettledFilter{Queue: s.Queue, Unread: unread, After: *cursor, Limit: batch})
+func (s *Sweeper) rotate(ctx context.Context, f *db.UnsettledFilter) error {
+	all, err := s.DB.Unsettled(ctx, *f)
 	if err != nil {
 		return err
 	}
-	if *cursor = 0; len(all) == batch {
-		*cursor = all[batch-1].Ref.Key
+	if f.After = 0; len(all) == batch {
+		f.After = all[batch-1].Ref.Key
 	}
-	return s.checkAll(ctx, all, unread)
+	return s.checkAll(ctx, all, f == &s.unread)
 }
 
 // closed checks the trees of workflows that have lately ended abnormally.
@@ -109,6 +122,9 @@ func (s *Sweeper) closed(ctx context.Context) error {
 			}
 			tree, err := s.DB.Unsettled(ctx, db.UnsettledFilter{Queue: s.Queue, Root: root, Limit: 16 * batch})
 			if err == nil {
+				err = s.terminated(ctx, info, tree)
+			}
+			if err == nil {
 				err = s.checkAll(ctx, tree, false)
 			}
 			if err != nil {
@@ -122,6 +138,28 @@ func (s *Sweeper) closed(ctx context.Context) error {
 	}
 }
 
+// terminated applies a terminate even if a wake has since started a new run, as
+// the end of any task does.
+func (s *Sweeper) terminated(ctx context.Context, listed *workflowpb.WorkflowExecutionInfo, tree []db.Unsettled) error {
+	id, run := listed.GetExecution().GetWorkflowId(), listed.GetExecution().GetRunId()
+	i := slices.IndexFunc(tree, func(u db.Unsettled) bool { return u.Wake.Workflow == id })
+	if i < 0 {
+		return nil
+	}
+	info, err := s.describe(ctx, id, run)
+	if err == nil && info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED {
+		err = s.cancel(ctx, tree[i], info)
+	}
+	if errors.Is(err, stretto.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+func (s *Sweeper) cancel(ctx context.Context, u db.Unsettled, terminated *workflowpb.WorkflowExecutionInfo) error {
+	return s.DB.Cancel(ctx, protocol.Cancel{Ref: u.Ref, Once: terminated.GetExecution().GetRunId(), Before: terminated.GetCloseTime().AsTime()})
+}
+
 func (s *Sweeper) checkAll(ctx context.Context, all []db.Unsettled, wakeUnread bool) error {
 	for _, u := range all {
 		if err := s.check(ctx, u, wakeUnread); err != nil && !errors.Is(err, stretto.ErrNotFound) {
@@ -133,12 +171,11 @@ func (s *Sweeper) checkAll(ctx context.Context, all []db.Unsettled, wakeUnread b
 
 func (s *Sweeper) check(ctx context.Context, u db.Unsettled, wakeUnread bool) error {
 	quiet := time.Since(u.Updated) > grace
-	info, err := s.describe(ctx, u.Wake.Workflow)
+	info, err := s.describe(ctx, u.Wake.Workflow, "")
 	switch {
 	case err != nil:
 	case info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED:
-		err = s.DB.Cancel(ctx, protocol.Cancel{Ref: u.Ref, Once: info.GetExecution().GetRunId(), Before: info.GetCloseTime().AsTime()})
-		if err == nil {
+		if err = s.cancel(ctx, u, info); err == nil {
 			err = s.repair(ctx, u.Wake, "it was terminated") // the new run sees the cancel through
 		}
 	case !running(info) && (quiet || info != nil && time.Since(info.GetCloseTime().AsTime()) > grace && !u.Unread):
@@ -146,12 +183,12 @@ func (s *Sweeper) check(ctx context.Context, u db.Unsettled, wakeUnread bool) er
 	case wakeUnread && u.Unread && quiet:
 		err = nudge.Send(ctx, s.Temporal, u.Wake)
 	}
-	if err != nil || wakeUnread {
+	if err != nil {
 		return err
 	}
 
 	for _, call := range u.Calls {
-		info, err := s.describe(ctx, call.Workflow)
+		info, err := s.describe(ctx, call.Workflow, "")
 		if err == nil && info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED {
 			err = s.DB.CancelCall(ctx, call.Input)
 		}
@@ -180,16 +217,16 @@ func running(info *workflowpb.WorkflowExecutionInfo) bool {
 	return false
 }
 
-// describe returns a workflow's latest run, or nil if it has none.
-func (s *Sweeper) describe(ctx context.Context, id string) (*workflowpb.WorkflowExecutionInfo, error) {
+// describe returns a workflow's run, by default its latest, or nil if it has none.
+func (s *Sweeper) describe(ctx context.Context, id, run string) (*workflowpb.WorkflowExecutionInfo, error) {
 	ctx, cancel := context.WithTimeout(ctx, nudge.Timeout)
 	defer cancel()
-	described, err := s.Temporal.DescribeWorkflowExecution(ctx, id, "")
+	described, err := s.Temporal.DescribeWorkflowExecution(ctx, id, run)
 	if _, missing := errors.AsType[*serviceerror.NotFound](err); missing {
 		return nil, nil
 	}
 	info := described.GetWorkflowExecutionInfo()
-	if described.GetWorkflowExtendedInfo().GetResetRunId() != "" { // caught in the middle of a reset, which is no terminate
+	if described.GetWorkflowExtendedInfo().GetResetRunId() != "" { // a reset is no terminate
 		info.Status = enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING
 	}
 	return info, err

@@ -59,7 +59,7 @@ type Cancel struct {
 	Ref
 	// Once makes a repeat of the same request harmless to later messages.
 	Once string `json:"once,omitempty"`
-	// Before, if set, spares turns that were accepted later.
+	// Before, if set, is when the workflow was terminated. What later messages began is spared.
 	Before time.Time `json:"before,omitzero"`
 }
 

@@ -87,6 +87,8 @@ type Failure struct {
 	Models     int           `json:"models,omitempty"`
 	// Elsewhere: this worker lacks the agent or has another store.
 	Elsewhere bool `json:"elsewhere,omitempty"`
+	// Rejected: the vendor would not take the request as it was.
+	Rejected bool `json:"rejected,omitempty"`
 	// Outage: a worker or the store failed, not the model.
 	Outage bool `json:"outage,omitempty"`
 }
@@ -101,8 +103,9 @@ type Settle struct {
 // CloseTurn ends a turn that did not end by itself.
 type CloseTurn struct {
 	TurnRef
-	Status stretto.Status `json:"status"`
-	Error  string         `json:"error,omitempty"`
+	Status   stretto.Status `json:"status"`
+	Error    string         `json:"error,omitempty"`
+	Rejected bool           `json:"rejected,omitempty"` // as in Failure
 }
 
 // CallRef names a call.

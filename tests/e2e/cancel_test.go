@@ -181,3 +181,35 @@ func TestDeletingAConversationStopsItAndALateResultCannotBringItBack(t *testing.
 	assert.Equal(t, 1, r.send("anew").Number)
 	assert.NotEqual(t, <-keys, <-keys)
 }
+
+func TestATerminateStandsEvenIfTheConversationIsReopenedBeforeTheSweep(t *testing.T) {
+	r, old, young := newRig(t), newBlocker(), newBlocker()
+	agent, _ := r.agent(inOrder(st.Reply{st.Call("old", args{})}, say("running"), st.Reply{st.Call("young", args{})}, say("running")),
+		old.tool("old", offloaded(read)), young.tool("young", offloaded(read)))
+	r.startLimited(stretto.Limits{SweepPeriod: time.Hour}, agent)
+	_, err := r.send("go").Wait(r.ctx)
+	require.NoError(t, err)
+	require.NoError(t, r.terminate(""))
+	time.Sleep(2 * time.Millisecond) // the store tells before from after in milliseconds
+	later := r.send("later")
+	_, err = later.Wait(r.ctx)
+	require.NoError(t, err)
+
+	r.startLimited(quickSweep, agent)
+	r.reach(old.cancelled)
+	young.release.open()
+	r.settle(later)
+	assert.False(t, young.cancelled.isOpen())
+}
+
+func TestWaitSettledReportsACancelBetweenTurns(t *testing.T) {
+	r, b := newRig(t), newBlocker()
+	agent, _ := r.agent(firstThen(st.Reply{st.Call("slow", args{})}, reporter), b.tool("slow", offloaded(read)))
+	r.start(agent)
+	turn := r.send("go")
+	r.await(stretto.EventTurnFinished)
+	require.NoError(t, r.client.Cancel(r.ctx, r.id))
+	answer, err := turn.WaitSettled(r.ctx)
+	require.Error(t, err)
+	assert.Equal(t, stretto.StatusCancelled, answer.Status)
+}

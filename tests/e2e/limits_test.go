@@ -67,3 +67,22 @@ func TestInputPastALimitIsRefusedAndNamesIt(t *testing.T) {
 	assert.Contains(t, r.results()[1].Text, "Bad arguments")
 	assert.Contains(t, r.ends(r.send("more"), stretto.StatusFailed).Error, "arguments")
 }
+
+func TestAnAttachmentThatTheVendorRefusesFailsOneTurnOnly(t *testing.T) {
+	r := newRig(t)
+	agent, server := r.agent(func(q st.Request) st.Reply {
+		if strings.Contains(string(q.Body), `"YmFk"`) { // "bad"
+			return st.Reply{st.Fail(400, "could not process image")}
+		}
+		return say("ok")
+	})
+	r.start(agent)
+	image := func(data string) client.Message {
+		return client.Message{Parts: []stretto.Part{stretto.Media("image/png", []byte(data))}}
+	}
+	r.settle(r.sendAs(image("good")))
+	r.ends(r.sendAs(image("bad")), stretto.StatusFailed)
+	assert.Equal(t, "ok", r.ask("never mind"))
+	assert.Contains(t, last(server).Text(), "left out")
+	assert.Equal(t, "good", string(last(server).Messages[0].Parts[0].Data))
+}

@@ -260,3 +260,29 @@ func TestATeamsCodecEncodesBothHistoryAndStore(t *testing.T) {
 	assert.True(t, strings.Contains(histories, "binary/zlib") && strings.Contains(stored, "binary/zlib"))
 	assert.False(t, strings.Contains(histories+stored, private))
 }
+
+func TestAWorkerOnAnotherStoreCannotCancelARunningTurn(t *testing.T) {
+	r, logged := newRig(t), &syncBuffer{}
+	r.logger = slog.New(slog.NewTextHandler(logged, nil))
+	r.dial(sdkclient.Options{})
+	pay, runs := counter("pay", stretto.ToolOptions{Approval: stretto.Always})
+	agent, _ := r.agent(firstThen(st.Reply{st.Call("pay", args{})}, echo), pay)
+	stop := r.start(agent)
+	r.send("go")
+	r.await(stretto.EventApprovalRequested)
+	r.eventually("the Turn waits", func() bool { return r.status("/turn/1")["state"] == "waiting" })
+	stop()
+
+	other, err := sqlite.Open(r.ctx, filepath.Join(t.TempDir(), "other.db"))
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = other.Close() })
+	stop = r.startWith(worker.Options{Agents: []stretto.Agent{agent}, Store: other}, sdkworker.Options{}, nil)
+	next := r.send("next")
+	r.eventually("it has refused", func() bool { return strings.Contains(logged.String(), "belongs to store") })
+	stop()
+
+	r.start(agent)
+	require.NoError(t, r.client.Decide(r.ctx, r.id, "c1", client.Decision{Approve: true}))
+	assert.Equal(t, "re: next", r.settle(next))
+	assert.EqualValues(t, 1, runs.Load())
+}

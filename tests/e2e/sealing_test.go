@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"sync/atomic"
 	"testing"
@@ -218,6 +219,19 @@ func TestAResetRepeatsNeitherAStepNorACall(t *testing.T) {
 			b.release.open()
 			assert.Equal(t, "done", r.settle(turn))
 			assert.Equal(t, []int{2, 1, 3}, []int{int(runs.Load()), int(b.runs.Load()), len(server.Requests())})
+		})
+	}
+}
+
+func TestAUsersErrorFailsTheTurnWhicheverSentinelItWraps(t *testing.T) {
+	for _, sentinel := range []error{stretto.ErrNotFound, stretto.ErrUnavailable, context.Canceled} {
+		t.Run(sentinel.Error(), func(t *testing.T) {
+			r := newRig(t)
+			agent, _ := r.agent(echo)
+			agent.InstructionsFor = func(context.Context, stretto.Scope) (string, error) { return "", fmt.Errorf("tenant: %w", sentinel) }
+			r.startLimited(stretto.Limits{MaxAttempts: 2}, agent)
+			assert.Contains(t, r.ends(r.send("go"), stretto.StatusFailed).Error, "instructions: tenant")
+			assert.Len(t, r.events(stretto.EventStepStarted), 2)
 		})
 	}
 }

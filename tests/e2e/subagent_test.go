@@ -382,6 +382,8 @@ func TestAnUnknownAgentOrTaskIsAClearError(t *testing.T) {
 	}
 	_, err := r.client.SendToTask(r.ctx, r.id+"-other", "t1", client.Message{Text: "x"})
 	assert.ErrorIs(t, err, stretto.ErrNotFound)
+	_, err = r.client.SendToTask(r.ctx, r.id, "t1.t1", client.Message{Text: "x"})
+	assert.ErrorIs(t, err, stretto.ErrConflict, "its parent has finished")
 	_, err = r.client.Send(r.ctx, r.id, client.Message{Text: "x", Agent: "bb"})
 	assert.ErrorContains(t, err, `unknown agent "bb"; did you mean "b"?`)
 }

@@ -87,3 +87,29 @@ func TestTaskToolsAreOfferedOnlyWhereTheyCanBeUsed(t *testing.T) {
 	r.ask("one")
 	assert.Equal(t, []string{"quick", "read_result"}, last(server).Tools)
 }
+
+func TestAResultThatAHookWithholdsFromWaitTasksIsStillDelivered(t *testing.T) {
+	r, b := newRig(t), newBlocker()
+	agent, server := r.agent(inOrder(st.Reply{st.Call("slow", args{})}, st.Reply{open(b.release), st.Call("wait_tasks", object{"tasks": []string{"t1"}})}, say("done")),
+		b.tool("slow", offloaded(read)))
+	agent.Hooks = []stretto.Hook{{After: func(_ context.Context, call stretto.Call, result stretto.Result) (stretto.Result, error) {
+		if call.Tool == "wait_tasks" {
+			panic("oops")
+		}
+		return result, nil
+	}}}
+	r.start(agent)
+	r.ask("go")
+	assert.Equal(t, 1, strings.Count(last(server).Text(), "RESULT"))
+}
+
+func TestALongAnswerOfASubagentCanBePagedAfterALaterOne(t *testing.T) {
+	r := newRig(t)
+	agent, _ := r.parent(st.Sequence(st.Reply{runAgent("b", strings.Repeat("x", 100)+"tail", false), continueAgent("t1", "short")},
+		st.Reply{st.Call("read_result", object{"call": "c1", "offset": 104})}, say("done")))
+	agent.Limits.MaxShownBytes = 64
+	r.start(agent, r.subagent("b", echo))
+	r.ask("go")
+	assert.Contains(t, r.results()[0].Text, `call\":\"c1`)
+	assert.Equal(t, "tail", r.results()[2].Text)
+}
