@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/db"
