@@ -91,7 +91,7 @@ func (p *Plugin) StartWorker(ctx context.Context, in sdkworker.PluginStartWorker
 	if err := w.join(ctx); err != nil {
 		return fmt.Errorf("stretto: %w", err)
 	}
-	workflows.RegisterVersioned(in.WorkerRegistry, w.versioning)
+	workflows.Register(versioned{in.WorkerRegistry, w.versioning})
 	w.activities.Register(in.WorkerRegistry)
 	if err := next(ctx, in); err != nil {
 		w.stop(func() {})
@@ -99,6 +99,17 @@ func (p *Plugin) StartWorker(ctx context.Context, in sdkworker.PluginStartWorker
 	}
 	w.serve()
 	return nil
+}
+
+// versioned registers workflows with a behaviour for Worker Versioning.
+type versioned struct {
+	workflows.Registry
+	behavior workflow.VersioningBehavior
+}
+
+func (v versioned) RegisterWorkflowWithOptions(fn any, options workflow.RegisterOptions) {
+	options.VersioningBehavior = v.behavior
+	v.Registry.RegisterWorkflowWithOptions(fn, options)
 }
 
 // StopWorker implements [sdkworker.Plugin]. It stops claiming calls and drains

@@ -25,13 +25,8 @@ type Registry interface {
 
 // Register registers Stretto's workflows. The plugin does this for a worker;
 // call it yourself to mock [RunType] in Temporal's test environment.
-func Register(r Registry) { RegisterVersioned(r, workflow.VersioningBehaviorUnspecified) }
-
-// RegisterVersioned is [Register] for a worker that uses Worker Versioning.
-func RegisterVersioned(r Registry, behavior workflow.VersioningBehavior) {
-	register := func(name string, fn any) {
-		r.RegisterWorkflowWithOptions(fn, workflow.RegisterOptions{Name: name, VersioningBehavior: behavior})
-	}
+func Register(r Registry) {
+	register := func(name string, fn any) { r.RegisterWorkflowWithOptions(fn, workflow.RegisterOptions{Name: name}) }
 	register(protocol.WorkflowConversation, conversationWorkflow)
 	register(protocol.WorkflowTurn, turnWorkflow)
 	register(protocol.WorkflowSubagent, subagentWorkflow)
