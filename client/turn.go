@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"strings"
 	"time"
@@ -87,9 +88,22 @@ func (t *Turn) Wait(ctx context.Context) (stretto.Answer, error) {
 			err = sub.Wait(ctx)
 		}
 		if err != nil {
-			return stretto.Answer{}, err
+			return stretto.Answer{}, t.explain(ctx, err)
 		}
 	}
+}
+
+// explain says so if a deadline has passed with no worker taking the turn, as when a task queue is misspelt.
+func (t *Turn) explain(ctx context.Context, err error) error {
+	if !errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 250*time.Millisecond)
+	defer cancel()
+	if state, _ := t.client.db.Turn(ctx, t.ref); state.Unserved {
+		return fmt.Errorf("no worker of task queue %q has begun the turn: %w", state.Queue, err)
+	}
+	return err
 }
 
 // WaitSettled is [Turn.Wait] for the answer after any background work: that of
@@ -132,7 +146,7 @@ func (t *Turn) follow(ctx context.Context) iter.Seq2[stretto.Event, error] {
 			yield(stretto.Event{}, err)
 			return
 		}
-		t.client.follow(ctx, state.Ref, state.Seq, yield, t.refusals(ctx))
+		t.client.follow(ctx, state.Ref, state.Seq, func(e stretto.Event, err error) bool { return yield(e, t.explain(ctx, err)) }, t.refusals(ctx))
 	}
 }
 
@@ -151,7 +165,8 @@ func (t *Turn) refusals(ctx context.Context) func() error {
 // refusal finds out whether the turn has not begun because the workers have
 // another store. They cannot say so in this one.
 func (t *Turn) refusal(ctx context.Context) error {
-	if state, err := t.client.db.Turn(ctx, t.ref); err != nil || !state.Unserved {
+	state, err := t.client.db.Turn(ctx, t.ref)
+	if err != nil || !state.Unserved {
 		return nil // reading the events reports a lasting error
 	}
 	ctx, cancel := context.WithTimeout(ctx, nudge.Timeout)
@@ -164,7 +179,7 @@ func (t *Turn) refusal(ctx context.Context) error {
 	}
 	failure, ok := errors.AsType[*temporal.ApplicationError](t.client.temporal.GetWorkflow(ctx, id, info.GetExecution().GetRunId()).Get(ctx, nil))
 	if ok && failure.Type() == protocol.ErrorWrongStore && strings.Contains(failure.Message(), "belongs to store "+t.ref.Store) {
-		return errors.New(failure.Message())
+		return fmt.Errorf("task queue %q: %s", state.Queue, failure.Message())
 	}
 	return nil
 }

@@ -73,7 +73,7 @@ func (o Options) complete() (Options, error) {
 	for _, agent := range o.Agents {
 		for _, sub := range agent.Subagents {
 			if !slices.Contains(names, sub) {
-				return o, fmt.Errorf("agent %q: unknown subagent %q; did you mean %q?", agent.Name, sub, text.Nearest(sub, names))
+				return o, fmt.Errorf("agent %q: unknown subagent %q; the nearest name in worker.Options.Agents is %q", agent.Name, sub, text.Nearest(sub, names))
 			}
 		}
 	}

@@ -36,7 +36,7 @@ func TestNewPluginNamesWhatIsWrongWithItsOptions(t *testing.T) {
 		`agent "lead": a model is missing`: func(o *Options) { o.Agents[0].Model = nil },
 		`agent "lead" is listed twice`:     func(o *Options) { o.Agents[1].Name = "lead" },
 		`agent "lead": tool "idle"`:        func(o *Options) { o.Agents[0].Tools = []stretto.Tool{{Name: "idle"}} },
-		`did you mean "researcher"?`:       func(o *Options) { o.Agents[0].Subagents = []string{"researchers"} },
+		`Agents is "researcher"`:           func(o *Options) { o.Agents[0].Subagents = []string{"researchers"} },
 	} {
 		opts := validOptions(t)
 		change(&opts)

@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -24,6 +25,8 @@ type supervisor struct {
 	view  protocol.View
 	looks int
 	shown label
+	// sender is the store of the latest wake that named one.
+	sender string
 
 	wakes     workflow.ReceiveChannel
 	stale     bool // something has happened since the last look began
@@ -63,7 +66,7 @@ func (s *supervisor) news(ctx workflow.Context) bool {
 	return s.stale || s.wakes.Len() > 0 || ctx.Err() != nil && !s.cancelled
 }
 
-func (s *supervisor) look(ctx workflow.Context) (err error) {
+func (s *supervisor) look(ctx workflow.Context) error {
 	if s.failure != nil {
 		return s.failure
 	}
@@ -77,15 +80,24 @@ func (s *supervisor) look(ctx workflow.Context) (err error) {
 	}
 	s.stale = false
 	for wake := (protocol.Wake{}); s.wakes.ReceiveAsync(&wake); wake = (protocol.Wake{}) {
-		if wake.Store != "" && (s.looks == 0 || s.view.State == stretto.ConversationSettled) {
-			s.ref.Store = wake.Store // it has no work left in the old one
+		s.sender = cmp.Or(wake.Store, s.sender)
+	}
+	if s.view.State == stretto.ConversationSettled { // it has no work left in the old store, if that was another
+		s.ref.Store = cmp.Or(s.sender, s.ref.Store)
+	}
+	view, err := ask[protocol.View](ctx, protocol.ActivityLook, s.ref)
+	if errorType(err) == protocol.ErrorWrongStore {
+		switch {
+		case s.working: // failing would cancel a turn that other workers may be running well
+			workflow.GetLogger(ctx).Warn("Stretto cannot look at this conversation", "error", rootCause(err))
+			s.alarm(detach(ctx), 10*time.Second)
+			return nil
+		case s.sender != "" && s.sender != s.ref.Store: // left over from a store that was replaced
+			s.ref.Store = s.sender
+			view, err = ask[protocol.View](ctx, protocol.ActivityLook, s.ref)
 		}
 	}
-	s.view, err = ask[protocol.View](ctx, protocol.ActivityLook, s.ref)
-	if errorType(err) == protocol.ErrorWrongStore && s.working {
-		// Failing would cancel a healthy turn. This fails only the workflow task, for another worker to take.
-		panic("stretto: " + rootCause(err))
-	}
+	s.view = view
 	s.looks++
 	return err
 }

@@ -28,7 +28,7 @@ func (a *app) checkCommand() *cobra.Command {
 				found, err := c.check(ctx)
 				if err != nil {
 					faults = append(faults, err.Error())
-					view.Text(os.Stdout, "FAILED  "+c.name)
+					view.Text(os.Stdout, "FAILED  "+c.name+": see below")
 				} else {
 					view.Text(os.Stdout, secret.Scrub(fmt.Sprintf("ok      %s: %s", c.name, found)))
 				}

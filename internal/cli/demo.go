@@ -64,7 +64,7 @@ func (a *app) serveDemo(ctx context.Context, stage *demo.Stage) error {
 	if _, err := n.client.Send(ctx, "demo", client.Message{Text: demo.Question}); err != nil {
 		return err
 	}
-	fmt.Printf("\nOpen %s. The conversation \"demo\" has begun, and will ask for your approval.\nAny message plays the script again. Ctrl-C stops.\n", urlOf(n.api))
+	fmt.Printf("\nOpen %s/#/demo\nThe conversation has begun, and will ask for your approval.\nAny message plays the script again. Ctrl-C stops.\n", urlOf(n.api))
 	return n.wait(ctx)
 }
 

@@ -115,6 +115,9 @@ func (a *app) visit(ctx context.Context, f guestFlags, brief bool) (g *guest, er
 	switch {
 	case fleet && (!ownAgents || alike):
 		g.file = nil
+		if !ownAgents {
+			a.screen.Printf(screen.Dim, "Running workers answer, with the agents that they started with. Pass --agents to use a file as it is now.")
+		}
 	case fleet && at.Busy:
 		g.file = nil
 		a.screen.Printf(screen.Yellow, "Conversation %s is busy on other workers, so their agents answer: --agents, --model and --dispatch do not apply.", g.conversation)

@@ -55,14 +55,15 @@ type TurnState struct {
 	Ref      protocol.Ref
 	Seq      int64          // its events come after this one
 	Answer   stretto.Answer // once it has finished
-	Unserved bool           // it is the current turn, and no worker has begun it
+	Queue    string
+	Unserved bool // it is the current turn, and no worker has begun it
 }
 
 // Turn reads a turn's state.
 func (d *DB) Turn(ctx context.Context, ref protocol.TurnRef) (s TurnState, err error) {
 	err = d.view(ctx, ref.Ref, func(t *tx, c *conversation) {
 		tn := t.turn(c, ref.Turn)
-		s = TurnState{Ref: t.ref(c), Seq: tn.Seq, Unserved: c.Active == tn.N && !c.Begun}
+		s = TurnState{Ref: t.ref(c), Seq: tn.Seq, Queue: c.Queue, Unserved: c.Active == tn.N && !c.Begun}
 		if tn.Status != "" {
 			s.Answer = t.answer(c, tn.N)
 		}

@@ -169,7 +169,7 @@ func TestDemoComparesDispatchAndTouchesNoDeployment(t *testing.T) {
 func TestTheServedDemoHasASubagentAnOffloadAndAnApproval(t *testing.T) {
 	p := newProject(t, obey)
 	c := p.with("TMPDIR="+p.dir).start("demo", "--serve")
-	base := c.await(`Open (\S+)\. `) + "/v1/conversations/demo"
+	base := c.await(`Open (\S+)/#/demo`) + "/v1/conversations/demo"
 	has := func(path, want string) func() bool {
 		return func() bool { _, body := p.http(http.MethodGet, base+path, ""); return strings.Contains(body, want) }
 	}

@@ -286,3 +286,20 @@ func TestAWorkerOnAnotherStoreCannotCancelARunningTurn(t *testing.T) {
 	assert.Equal(t, "re: next", r.settle(next))
 	assert.EqualValues(t, 1, runs.Load())
 }
+
+func TestAConversationLeftOverFromAReplacedStoreServesTheNewOne(t *testing.T) {
+	r := newRig(t)
+	agent, _ := r.agent(echo)
+	noSweep := stretto.Limits{SweepPeriod: time.Hour}
+	stop := r.startLimited(noSweep, agent)
+	r.ask("old")
+	stop()
+
+	replaced, err := sqlite.Open(r.ctx, filepath.Join(t.TempDir(), "new.db"))
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = replaced.Close() })
+	r.store = replaced
+	r.dial(sdkclient.Options{})
+	r.startLimited(noSweep, agent)
+	assert.Equal(t, "re: new", r.ask("new"))
+}
