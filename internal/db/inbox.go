@@ -143,9 +143,8 @@ func (t *tx) enqueue(c *conversation, m Send, r *run, catalog Catalog) *turn {
 			tn.Run, tn.RunOf = r, tn.N
 		}
 		at := len(c.Queued)
-		if tn.Urgent {
-			for at = 0; at < len(c.Queued) && t.turn(c, c.Queued[at]).Urgent; at++ {
-			}
+		for tn.Urgent && at > 0 && !t.turn(c, c.Queued[at-1]).Urgent {
+			at--
 		}
 		c.Queued = slices.Insert(c.Queued, at, tn.N)
 	}

@@ -19,7 +19,10 @@ type endless func(n int) stretto.Chunk
 
 func (e endless) Stream(context.Context, stretto.ModelRequest) iter.Seq2[stretto.Chunk, error] {
 	return func(yield func(stretto.Chunk, error) bool) {
-		for n := 0; yield(e(n), nil); n++ {
+		for n := 0; ; n++ {
+			if !yield(e(n), nil) {
+				return
+			}
 		}
 	}
 }
