@@ -25,7 +25,11 @@ var ErrOutcomeUnknown = errors.New("outcome unknown")
 type TurnError struct{ Answer Answer }
 
 func (e *TurnError) Error() string {
-	msg := fmt.Sprintf("turn %d of conversation %q ended as %s", e.Answer.Turn, e.Answer.Conversation, e.Answer.Status)
+	msg := fmt.Sprintf("turn %d", e.Answer.Turn)
+	if e.Answer.Conversation != "" {
+		msg += fmt.Sprintf(" of conversation %q", e.Answer.Conversation)
+	}
+	msg += " ended as " + string(e.Answer.Status)
 	if e.Answer.Error != "" {
 		msg += ": " + e.Answer.Error
 	}

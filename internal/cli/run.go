@@ -154,10 +154,11 @@ func (r *run) send(ctx context.Context, message client.Message) (err error) {
 	}
 
 	answer, err := r.turn.WaitSettled(ctx)
-	if err == nil && interrupted {
+	if interrupted && (err == nil || answer.Status == stretto.StatusCancelled) {
 		return errors.New("the conversation was cancelled")
 	}
-	if !r.json && !r.app.streamsToStdout() {
+	// The text of a cancelled conversation was not its last word.
+	if !r.json && !r.app.streamsToStdout() && answer.Status != stretto.StatusCancelled {
 		view.Text(os.Stdout, answer.Text)
 	}
 	if err == nil {
