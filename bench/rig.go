@@ -119,10 +119,11 @@ func (g *rig) startApart(ctx context.Context, dir string) error {
 }
 
 func (g *rig) dial(ctx context.Context, metrics sdkclient.MetricsHandler) (err error) {
-	g.temporal, err = sdkclient.DialContext(ctx, sdkclient.Options{
-		HostPort: g.address, MetricsHandler: metrics, Logger: sdklog.NewStructuredLogger(slog.New(slog.DiscardHandler)),
-	})
-	if err == nil {
+	options := sdkclient.Options{HostPort: g.address, MetricsHandler: metrics, Logger: sdklog.NewStructuredLogger(slog.New(slog.DiscardHandler))}
+	if g.kind == onSQLite {
+		options.ConnectionOptions = embedded.Connection()
+	}
+	if g.temporal, err = sdkclient.DialContext(ctx, options); err == nil {
 		g.atClose(g.temporal.Close)
 	}
 	return err

@@ -85,7 +85,7 @@ func (a *app) dial(ctx context.Context, options sdkclient.Options, o dialOptions
 		if c.embedded, err = a.embed(ctx, a.chattyLogger(serverLevel)); err != nil {
 			return nil, err
 		}
-		options.HostPort = c.embedded.Address
+		options.HostPort, options.ConnectionOptions = c.embedded.Address, embedded.Connection()
 	}
 	c.address = options.HostPort
 	options.Logger = sdklog.NewStructuredLogger(a.chattyLogger(sdkLevel))

@@ -3,6 +3,7 @@ package embedded
 import (
 	"time"
 
+	"go.temporal.io/sdk/client"
 	"go.temporal.io/server/common/cluster"
 	"go.temporal.io/server/common/config"
 	dc "go.temporal.io/server/common/dynamicconfig"
@@ -62,6 +63,11 @@ func (in *instance) config() *config.Config {
 	}
 }
 
+// Connection is how to dial the server. On loopback, the SDK's default gzip only costs time.
+func Connection() client.ConnectionOptions {
+	return client.ConnectionOptions{GrpcCompression: &client.GrpcCompressionNone{}}
+}
+
 // dynamicConfig tunes the server for one node. Limits on payloads and
 // histories stay as they are on any other server.
 func dynamicConfig(overrides map[string]any) dc.Client {
@@ -75,6 +81,8 @@ func dynamicConfig(overrides map[string]any) dc.Client {
 		dc.EnableCancelWorkerPollsOnShutdown.Key():   true, // or a task may go to a worker that is stopping, and time out
 		dc.EnableActivityEagerExecution.Key():        true,
 		dc.WorkflowIdReuseMinimalInterval.Key():      time.Duration(0),
+		// It only adds up their sizes, and walks every event to do so.
+		dc.ExternalPayloadsEnabled.Key(): false,
 		// No timer fires sooner than this after the timer queue was last read.
 		dc.TimerProcessorMaxTimeShift.Key(): 100 * time.Millisecond,
 

@@ -66,7 +66,9 @@ func Start(t testing.TB, opts Options) *Env {
 	t.Cleanup(func() { _ = server.Close() })
 	env := &Env{Address: server.Address, TaskQueue: protocol.DefaultTaskQueue}
 
-	env.Temporal, err = sdkclient.DialContext(ctx, sdkclient.Options{HostPort: server.Address, Logger: sdklog.NewStructuredLogger(opts.Logger)})
+	env.Temporal, err = sdkclient.DialContext(ctx, sdkclient.Options{
+		HostPort: server.Address, ConnectionOptions: embedded.Connection(), Logger: sdklog.NewStructuredLogger(opts.Logger),
+	})
 	must(err)
 	t.Cleanup(env.Temporal.Close)
 	env.Store, err = sqlite.Open(ctx, filepath.Join(dir, "stretto.db"))
