@@ -150,10 +150,10 @@ func (c *Client) DeleteAll(ctx context.Context, f Filter) (deleted int, err erro
 			return deleted, err
 		}
 		for _, conversation := range list.Conversations {
-			switch err := c.Delete(ctx, conversation.ID); {
+			switch err := c.Delete(db.Cleared(ctx, conversation.ID, conversation.Scope), conversation.ID); {
 			case err == nil:
 				deleted++
-			case !errors.Is(err, stretto.ErrNotFound):
+			case !errors.Is(err, stretto.ErrNotFound) && !errors.Is(err, stretto.ErrConflict):
 				return deleted, err
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/db"
 )
 
 // Errors for [Options.Authorize] to return or wrap.
@@ -96,14 +97,17 @@ func (x *exchange) authorize(action Action, asked stretto.Scope) (err error) {
 		// One answer for both. It also stops here a request whose conversation
 		// someone else is just creating.
 		return refuse(http.StatusNotFound, "there is no conversation %q", x.id())
-	case access.Exists && len(asked) == 0:
-		x.scope = stored.Scope
-		return nil
+	case len(asked) > 0 || !access.Exists:
+		if x.scope, err = pin(asked, x.who.Scope); err != nil {
+			return err
+		}
 	}
-	// A message carries its whole scope to the store, which compares it in the
-	// transaction that accepts it. So of two tenants who create one id, one fails.
-	x.scope, err = pin(asked, x.who.Scope)
-	return err
+	// The store checks the scope again as it acts. So of two tenants who create one id, one fails.
+	if !access.Exists {
+		stored.Scope = x.scope
+	}
+	x.r = x.r.WithContext(db.Cleared(x.ctx(), x.id(), stored.Scope))
+	return nil
 }
 
 // within reports whether scope has all of the pairs.

@@ -44,6 +44,7 @@ func (t *tx) find(id string) *conversation {
 	c := &conversation{}
 	c.stored = t.plain(data, c)
 	c.storedState = c.state()
+	t.checkClearance(c)
 	t.conversations = append(t.conversations, c)
 	return c
 }

@@ -19,6 +19,7 @@ type tx struct {
 	sql Tx
 	now millis
 
+	cleared       clearance
 	conversations []*conversation
 	records       map[recordKey]*record
 	topics        []string
@@ -92,6 +93,7 @@ func (d *DB) run(ctx context.Context, begin func(context.Context, func(Tx) error
 			}
 		}()
 		t = &tx{shared: d.shared, sql: sql, now: millis(time.Now().UnixMilli())}
+		t.cleared, _ = ctx.Value(clearanceKey{}).(clearance)
 		fn(t)
 		return nil
 	})

@@ -1,6 +1,7 @@
 package gateway_test
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 	"sync"
@@ -139,6 +140,32 @@ func TestBehindALogin(t *testing.T) {
 				return byTenant(r, a)
 			}})
 			slow.with("X-Tenant", "globex").want(r.status, r.method, id+r.path, `{"text":"intruding"}`)
+			require.Equal(t, 1, get[stretto.Conversation](acme.in(t), id).Turns)
+		}
+	})
+
+	t.Run("an id that changes hands while a request is being authorised is out of its reach", func(t *testing.T) {
+		const id = "changing"
+		create := func(tenant string) {
+			if err := s.Client.Delete(t.Context(), id); !errors.Is(err, stretto.ErrNotFound) {
+				assert.NoError(t, err)
+			}
+			if tenant != "" {
+				_, err := s.Client.Send(t.Context(), id, client.Message{Text: "mine", Scope: stretto.Scope{"tenant": tenant}})
+				assert.NoError(t, err)
+			}
+		}
+		slow := s.serve(t, gateway.Options{Authorize: func(*http.Request, gateway.Access) (gateway.Identity, error) {
+			create("acme")
+			return gateway.Identity{}, nil
+		}})
+		for _, r := range conversationRoutes {
+			create("globex")
+			slow.want(409, r.method, id+r.path, r.body)
+		}
+		for _, before := range []string{"globex", ""} {
+			create(before)
+			slow.want(409, "POST", id+"/messages", `{"text":"with no scope"}`)
 			require.Equal(t, 1, get[stretto.Conversation](acme.in(t), id).Turns)
 		}
 	})
