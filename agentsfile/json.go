@@ -10,6 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/stretto/stretto/internal/quantity"
 	"github.com/stretto/stretto/internal/schema"
 	"github.com/stretto/stretto/internal/text"
 )
@@ -134,7 +135,7 @@ func appendJSON(b []byte, n *yaml.Node) []byte {
 			return append(b, n.Value...)
 		}
 		// With a leading zero it is a code, such as 007, and stays text.
-		if x, err := parseNumber(n.Value); err == nil && n.Value[0] != '0' {
+		if x, err := quantity.Number(n.Value); err == nil && n.Value[0] != '0' {
 			return strconv.AppendFloat(b, x, 'f', -1, 64)
 		}
 	}

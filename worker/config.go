@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/quantity"
 )
 
 // Config is a worker's settings from the environment.
@@ -45,10 +46,10 @@ type environment struct {
 	MaxWakeups        count    `split_words:"true"`
 	MaxTokens         count    `split_words:"true"`
 	MaxNotes          count    `split_words:"true"`
-	MaxMessageBytes   count    `split_words:"true"`
-	MaxArgumentBytes  count    `split_words:"true"`
-	MaxResultBytes    count    `split_words:"true"`
-	MaxShownBytes     count    `split_words:"true"`
+	MaxMessageBytes   size     `split_words:"true"`
+	MaxArgumentBytes  size     `split_words:"true"`
+	MaxResultBytes    size     `split_words:"true"`
+	MaxShownBytes     size     `split_words:"true"`
 	DrainTimeout      duration `split_words:"true"`
 	DeadWorkerTimeout duration `split_words:"true"`
 	SweepPeriod       duration `split_words:"true"`
@@ -68,7 +69,7 @@ func LoadConfig() (Config, error) {
 	var e environment
 	if err := envconfig.Process("stretto", &e); err != nil {
 		if bad, ok := errors.AsType[*envconfig.ParseError](err); ok {
-			err = fmt.Errorf("%s is %q: %w", bad.KeyName, bad.Value, bad.Err)
+			err = fmt.Errorf("%s: %q %w", bad.KeyName, bad.Value, bad.Err)
 		}
 		return Config{}, err
 	}
@@ -97,19 +98,24 @@ type (
 	duration  time.Duration
 	threshold duration
 	count     int64
+	size      int64
 	flag      bool
 )
 
-func (d *duration) Decode(s string) error {
-	parsed, err := time.ParseDuration(s)
-	switch {
-	case s == "":
-	case err != nil || parsed <= 0:
-		return errors.New("give a positive duration with its unit, such as 10s")
-	default:
-		*d = duration(parsed)
+func (d *duration) Decode(s string) error { return positive(d, s, quantity.Duration) }
+func (c *count) Decode(s string) error    { return positive(c, s, quantity.Count) }
+func (z *size) Decode(s string) error     { return positive(z, s, quantity.Size) }
+
+func positive[T ~int64](into *T, s string, parse func(string) (int64, error)) error {
+	if s == "" {
+		return nil
 	}
-	return nil
+	n, err := parse(s)
+	if err == nil && n < 1 {
+		return errors.New("is not above zero; unset it for the default")
+	}
+	*into = T(n)
+	return err
 }
 
 func (t *threshold) Decode(s string) error {
@@ -120,19 +126,10 @@ func (t *threshold) Decode(s string) error {
 	return (*duration)(t).Decode(s)
 }
 
-func (c *count) Decode(s string) error {
-	n, err := strconv.ParseInt(s, 10, 64)
-	if s != "" && (err != nil || n <= 0) {
-		return errors.New("give a whole number above zero")
-	}
-	*c = count(n)
-	return nil
-}
-
 func (f *flag) Decode(s string) error {
 	b, err := strconv.ParseBool(s)
 	if s != "" && err != nil {
-		return errors.New("give true or false")
+		return errors.New("is not true or false")
 	}
 	*f = flag(b)
 	return nil

@@ -65,11 +65,12 @@ func TestSettingsComeFromTheirVariables(t *testing.T) {
 	config, err := loadWith(t, map[string]string{
 		"STRETTO_AGENTS": "team.yaml", "STRETTO_DATA_DIR": "data", "STRETTO_STORE": "team.db",
 		"STRETTO_TASK_QUEUE": "agents", "STRETTO_SEARCH_ATTRIBUTES": "true", "STRETTO_OFFLOAD_AFTER": "Never",
+		"STRETTO_MAX_MESSAGE_BYTES": "2MiB", "STRETTO_TIMEOUT": "1d 12h",
 	})
 	require.NoError(t, err)
 	assert.Equal(t, Config{
 		Agents: "team.yaml", DataDir: "data", Store: "team.db", TaskQueue: "agents", SearchAttributes: true,
-		Limits: stretto.Limits{OffloadAfter: stretto.Never},
+		Limits: stretto.Limits{OffloadAfter: stretto.Never, MaxMessageBytes: 2 << 20, Timeout: 36 * time.Hour},
 	}, config)
 }
 
@@ -91,19 +92,20 @@ func TestEveryLimitHasAVariable(t *testing.T) {
 
 func TestABadValueIsReportedWithItsVariable(t *testing.T) {
 	for _, c := range []struct{ name, value, advice string }{
-		{"STRETTO_TIMEOUT", "30", "with its unit"},
-		{"STRETTO_TIMEOUT", "never", "positive duration"},
-		{"STRETTO_TIMEOUT", "0s", "positive duration"},
-		{"STRETTO_OFFLOAD_AFTER", "-1ns", "positive duration"},
-		{"STRETTO_SUBAGENTS_RUN_TIMEOUT", "soon", "positive duration"},
+		{"STRETTO_TIMEOUT", "30", "has no unit"},
+		{"STRETTO_TIMEOUT", "never", "not a duration"},
+		{"STRETTO_TIMEOUT", "0s", "above zero"},
+		{"STRETTO_OFFLOAD_AFTER", "-1ms", "above zero"},
+		{"STRETTO_SUBAGENTS_RUN_TIMEOUT", "soon", "not a duration"},
 		{"STRETTO_MAX_STEPS", "0", "above zero"},
 		{"STRETTO_MAX_STEPS", "-3", "above zero"},
-		{"STRETTO_MAX_TOKENS", "99999999999999999999", "whole number"},
+		{"STRETTO_MAX_TOKENS", "99999999999999999999", "too large"},
+		{"STRETTO_MAX_RESULT_BYTES", "3 K", "not a size"},
 		{"STRETTO_SUBAGENTS_MAX_DEPTH", "1.5", "whole number"},
 		{"STRETTO_SEARCH_ATTRIBUTES", "maybe", "true or false"},
 	} {
 		_, err := loadWith(t, map[string]string{c.name: c.value})
-		assert.ErrorContains(t, err, fmt.Sprintf("%s is %q", c.name, c.value))
+		assert.ErrorContains(t, err, fmt.Sprintf("%s: %q", c.name, c.value))
 		assert.ErrorContains(t, err, c.advice)
 	}
 }

@@ -51,5 +51,5 @@ func ExampleLoadConfig() {
 	fmt.Println(err)
 	// Output:
 	// 30s <nil>
-	// STRETTO_OFFLOAD_AFTER is "30": give a positive duration with its unit, such as 10s
+	// STRETTO_OFFLOAD_AFTER: "30" has no unit; write 30s for seconds, or use ms, m, h or d
 }

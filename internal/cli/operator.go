@@ -6,8 +6,6 @@ import (
 	"iter"
 	"os"
 	"os/user"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,6 +16,7 @@ import (
 	"github.com/stretto/stretto/internal/cli/screen"
 	"github.com/stretto/stretto/internal/cli/view"
 	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/quantity"
 )
 
 // need is how much of Temporal an operator's command uses.
@@ -171,12 +170,7 @@ func (*durationFlag) String() string { return "" }
 func (*durationFlag) Type() string   { return "duration" }
 
 func (d *durationFlag) Set(s string) error {
-	parsed, err := time.ParseDuration(s)
-	if days, ok := strings.CutSuffix(s, "d"); ok {
-		var n uint64
-		n, err = strconv.ParseUint(days, 10, 16)
-		parsed = time.Duration(n) * 24 * time.Hour
-	}
+	parsed, err := quantity.Duration(s)
 	if err != nil || parsed < 0 {
 		return usagef("write a duration with its unit, as in 90s, 12h or 30d")
 	}
