@@ -80,6 +80,7 @@ func (a *Activities) Register(r interface {
 		protocol.ActivityAdmit:              a.admit,
 		protocol.ActivitySettle:             a.settle,
 		protocol.ActivityCloseTurn:          a.closeTurn,
+		protocol.ActivityDisplaced:          a.displaced,
 		protocol.ActivityOffload:            a.offload,
 		protocol.ActivityAdopt:              a.adopt,
 		protocol.ActivityCancelCall:         a.cancelCall,

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/fleet"
 	"github.com/stretto/stretto/internal/nudge"
 	"github.com/stretto/stretto/internal/observe"
 	"github.com/stretto/stretto/internal/protocol"
@@ -91,6 +92,15 @@ func (a *Activities) closeTurn(ctx context.Context, in protocol.CloseTurn) (stat
 			return "", ctx.Err()
 		}
 	}
+}
+
+// displaced says no if Temporal cannot tell, so that a cancel is never held up.
+func (a *Activities) displaced(ctx context.Context, in protocol.Execution) (bool, error) {
+	displaced, err := fleet.Displaced(ctx, a.cfg.Temporal, in.Workflow, in.Run)
+	if err != nil {
+		a.warn("Cannot tell a cancel from a reset", err, "workflow", in.Workflow)
+	}
+	return displaced, nil
 }
 
 func (a *Activities) countTurn(ctx context.Context, status stretto.Status) {

@@ -31,7 +31,29 @@ func turnWorkflow(ctx workflow.Context, in protocol.TurnInput) (stretto.Status, 
 		return "", err
 	}
 	stop()
+	if end.Status == "" && t.cancelledByReset(ctx) {
+		if err := t.awaitHandovers(ctx); err != nil {
+			return "", err
+		}
+		t.Orphaned = true // a cancelled run can do no more work, but a new one resumes from the store
+		return "", workflow.NewContinueAsNewError(ctx, protocol.WorkflowTurn, t.TurnInput)
+	}
 	return t.close(ctx, end, err)
+}
+
+// cancelledByReset reports whether the cancel is only the side effect of resetting an earlier run of the parent.
+func (t *turn) cancelledByReset(ctx workflow.Context) bool {
+	parent := workflow.GetInfo(ctx).ParentWorkflowExecution
+	if ctx.Err() == nil || parent == nil || t.Orphaned {
+		return false
+	}
+	displaced, _ := ask[bool](ctx, protocol.ActivityDisplaced, protocol.Execution{Workflow: parent.ID, Run: parent.RunID})
+	return displaced
+}
+
+// awaitHandovers waits for calls that may be starting a child workflow.
+func (t *turn) awaitHandovers(ctx workflow.Context) error {
+	return workflow.Await(detach(ctx), func() bool { return t.calls == 0 })
 }
 
 // run takes steps until the turn ends or must be closed.
@@ -69,8 +91,7 @@ func (t *turn) close(ctx workflow.Context, end protocol.StepResult, err error) (
 	if end.Status == "" && errorType(err) != protocol.ErrorWrongStore {
 		end.Status, err = ask[stretto.Status](ctx, protocol.ActivityCloseTurn, request)
 	}
-	// A call may be handing over to a child workflow.
-	if waitErr := workflow.Await(detach(ctx), func() bool { return t.calls == 0 }); waitErr != nil {
+	if waitErr := t.awaitHandovers(ctx); waitErr != nil {
 		return "", waitErr
 	}
 	if errorType(err) == protocol.ErrorGone {

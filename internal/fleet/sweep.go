@@ -10,7 +10,6 @@ import (
 
 	"go.opentelemetry.io/otel/metric"
 	enumspb "go.temporal.io/api/enums/v1"
-	"go.temporal.io/api/serviceerror"
 	workflowpb "go.temporal.io/api/workflow/v1"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
@@ -209,26 +208,8 @@ func (s *Sweeper) overdue(ctx context.Context, ref protocol.CallRef) bool {
 	return err == nil && !call.Done && time.Since(call.Started) > call.Policy.OffloadAfter+grace
 }
 
-func running(info *workflowpb.WorkflowExecutionInfo) bool {
-	switch info.GetStatus() {
-	case enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING, enumspb.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW, enumspb.WORKFLOW_EXECUTION_STATUS_PAUSED:
-		return true
-	}
-	return false
-}
-
-// describe returns a workflow's run, by default its latest, or nil if it has none.
 func (s *Sweeper) describe(ctx context.Context, id, run string) (*workflowpb.WorkflowExecutionInfo, error) {
-	ctx, cancel := context.WithTimeout(ctx, nudge.Timeout)
-	defer cancel()
-	described, err := s.Temporal.DescribeWorkflowExecution(ctx, id, run)
-	if _, missing := errors.AsType[*serviceerror.NotFound](err); missing {
-		return nil, nil
-	}
-	info := described.GetWorkflowExecutionInfo()
-	if described.GetWorkflowExtendedInfo().GetResetRunId() != "" { // a reset is no terminate
-		info.Status = enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING
-	}
+	info, _, err := describe(ctx, s.Temporal, id, run)
 	return info, err
 }
 

@@ -34,6 +34,7 @@ const (
 	ActivityAdmit              = "stretto.Admit"
 	ActivitySettle             = "stretto.Settle"
 	ActivityCloseTurn          = "stretto.CloseTurn"
+	ActivityDisplaced          = "stretto.Displaced"
 	ActivityOffload            = "stretto.Offload"
 	ActivityAdopt              = "stretto.Adopt"
 	ActivityCancelCall         = "stretto.CancelCall"

@@ -21,6 +21,14 @@ type TurnInput struct {
 	Step     int      `json:"step,omitempty"`  // how many are done, after a continue-as-new
 	Queue    string   `json:"queue,omitempty"` // the agent's own task queue, once known
 	Settings Settings `json:"settings"`
+	// Orphaned: it has outlived the run that started it, and so a cancel is not that run's doing.
+	Orphaned bool `json:"orphaned,omitempty"`
+}
+
+// Execution names a workflow's run.
+type Execution struct {
+	Workflow string `json:"workflow"`
+	Run      string `json:"run"`
 }
 
 // Attempt is one request to a model, and the token for its writes to the store.

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -200,6 +201,46 @@ func TestATerminateStandsEvenIfTheConversationIsReopenedBeforeTheSweep(t *testin
 	young.release.open()
 	r.settle(later)
 	assert.False(t, young.cancelled.isOpen())
+}
+
+func TestResettingAnEarlierRunCancelsNothingButALaterCancelDoes(t *testing.T) {
+	for _, status := range []stretto.Status{stretto.StatusCompleted, stretto.StatusCancelled} {
+		t.Run(string(status), func(t *testing.T) {
+			r, task, front, canaries := newRig(t), newBlocker(), newBlocker(), []*blocker{newBlocker(), newBlocker()}
+			agent, _ := r.agent(inOrder(say("hello"),
+				st.Reply{st.Call("canary1", args{}), st.Call("canary2", args{}), st.Call("task", args{})}, st.Reply{st.Call("front", args{})}, say("done")),
+				canaries[0].tool("canary1", offloaded(read)), canaries[1].tool("canary2", offloaded(read)), task.tool("task", offloaded(read)),
+				front.tool("front", stretto.ToolOptions{OffloadAfter: stretto.Never}))
+			r.startLimited(stretto.Limits{SweepPeriod: quickSweep.SweepPeriod, IdleTimeout: time.Millisecond}, agent)
+			r.ask("hi")
+			r.awaitStatus("", enumspb.WORKFLOW_EXECUTION_STATUS_COMPLETED)
+			earlier := r.describe("").GetExecution().GetRunId()
+			turn := r.send("go")
+			r.reach(front.started)
+			first := r.describe("/turn/2").GetExecution().GetRunId()
+
+			r.resetRun("", earlier) // Temporal terminates the current run, and so cancels the Turn
+			r.eventually("the Turn has a new run", func() bool { return r.describe("/turn/2").GetExecution().GetRunId() != first })
+			r.eventually("the terminate is listed", func() bool { return len(r.list(`ExecutionStatus = "Terminated"`)) > 0 })
+			for i, canary := range canaries { // only a sweep stops these, so a whole one has passed
+				require.NoError(t, r.terminate(fmt.Sprintf("/call/c%d", i+1)))
+				r.reach(canary.cancelled)
+			}
+			require.False(t, front.cancelled.isOpen() || task.cancelled.isOpen())
+
+			if status == stretto.StatusCancelled {
+				require.NoError(t, r.temporal.CancelWorkflow(r.ctx, r.workflowID("/turn/2"), ""))
+				r.ends(turn, status)
+			} else {
+				front.release.open()
+				_, err := turn.Wait(r.ctx)
+				require.NoError(t, err)
+			}
+			task.release.open()
+			r.awaitSettled()
+			assert.Equal(t, []int32{1, 1}, []int32{front.runs.Load(), task.runs.Load()})
+		})
+	}
 }
 
 func TestWaitSettledReportsACancelBetweenTurns(t *testing.T) {

@@ -73,10 +73,15 @@ func (r *rig) status(suffix string) (status map[string]any) {
 // reset takes a workflow back to its first task.
 func (r *rig) reset(suffix string) {
 	r.Helper()
-	for _, e := range r.history(r.workflowID(suffix), "") {
+	r.resetRun(suffix, "")
+}
+
+func (r *rig) resetRun(suffix, run string) {
+	r.Helper()
+	for _, e := range r.history(r.workflowID(suffix), run) {
 		if e.EventType == enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED {
 			_, err := r.temporal.ResetWorkflowExecution(r.ctx, &workflowservice.ResetWorkflowExecutionRequest{
-				Namespace: "default", WorkflowExecution: &commonpb.WorkflowExecution{WorkflowId: r.workflowID(suffix)},
+				Namespace: "default", WorkflowExecution: &commonpb.WorkflowExecution{WorkflowId: r.workflowID(suffix), RunId: run},
 				WorkflowTaskFinishEventId: e.EventId, RequestId: fmt.Sprintf("00000000-0000-4000-8000-%012d", serial.Add(1)), Reason: "test",
 			})
 			require.NoError(r, err)
