@@ -110,7 +110,7 @@ func positive[T ~int64](into *T, s string, parse func(string) (int64, error)) er
 	if s == "" {
 		return nil
 	}
-	n, err := parse(s)
+	n, err := parse(strings.ToLower(s))
 	if err == nil && n < 1 {
 		return errors.New("is not above zero; unset it for the default")
 	}

@@ -1,6 +1,7 @@
 // Package quantity reads numbers, durations and sizes as people write them, the
-// same in the agents file, the environment and flags. Each error completes a
-// sentence that begins with the value.
+// same in the agents file, the environment and flags. Units are in lower case;
+// a caller that takes any case lowers it first. Each error completes a sentence
+// that begins with the value.
 package quantity
 
 import (
@@ -9,7 +10,6 @@ import (
 	"math"
 	"regexp"
 	"strconv"
-	"strings"
 	"time"
 )
 
@@ -52,7 +52,7 @@ func Duration(s string) (int64, error) {
 		return round(x)
 	}
 	var total float64
-	for rest := strings.ToLower(s); ; {
+	for rest := s; ; {
 		match := term.FindStringSubmatch(rest)
 		if match == nil || durationUnits[match[2]] == 0 {
 			return 0, ErrNotDuration
@@ -72,7 +72,6 @@ func Duration(s string) (int64, error) {
 
 // Size reads a number of bytes, with or without a unit.
 func Size(s string) (int64, error) {
-	s = strings.ToLower(s)
 	match := term.FindStringSubmatch(s)
 	if match == nil || match[0] != s || sizeUnits[match[2]] == 0 {
 		return 0, errors.New("is not a size such as 4096, 32KiB or 20MiB")

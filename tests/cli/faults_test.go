@@ -53,6 +53,7 @@ func TestBadUsageAndConfigurationAreRefusedBeforeAnythingIsCreated(t *testing.T)
 	p.refused(`--build-id`, "worker", "--deployment", "agents")
 	p.refused(`--older-than`, "prune")
 	p.refused(`with its unit`, "prune", "--older-than", "30")
+	p.refused(`with its unit`, "prune", "--older-than", "6M") // meant as months, it must not prune by minutes
 	p.refused(`ids or --scope`, "conversations", "delete")
 	p.with("STRETTO_OFFLOAD_AFTER=soon").refused(`STRETTO_OFFLOAD_AFTER`, "run", "hi")
 	p.with("TEMPORAL_API_KEY="+password).refused(`set TEMPORAL_ADDRESS`, "run", "hi")
