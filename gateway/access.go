@@ -97,16 +97,15 @@ func (x *exchange) authorize(action Action, asked stretto.Scope) (err error) {
 		// One answer for both. It also stops here a request whose conversation
 		// someone else is just creating.
 		return refuse(http.StatusNotFound, "there is no conversation %q", x.id())
-	case len(asked) > 0 || !access.Exists:
+	case access.Exists && len(asked) == 0:
+		x.scope = stored.Scope
+	default:
 		if x.scope, err = pin(asked, x.who.Scope); err != nil {
 			return err
 		}
 	}
 	// The store checks the scope again as it acts. So of two tenants who create one id, one fails.
-	if !access.Exists {
-		stored.Scope = x.scope
-	}
-	x.r = x.r.WithContext(db.Cleared(x.ctx(), x.id(), stored.Scope))
+	x.r = x.r.WithContext(db.Cleared(x.ctx(), x.id(), x.scope))
 	return nil
 }
 

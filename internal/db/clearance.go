@@ -2,7 +2,6 @@ package db
 
 import (
 	"context"
-	"maps"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/protocol"
@@ -24,7 +23,7 @@ func Cleared(ctx context.Context, id string, scope stretto.Scope) context.Contex
 }
 
 func (t *tx) checkClearance(c *conversation) {
-	if t.cleared.id == protocol.Root(c.ID) && !maps.Equal(t.cleared.scope, c.Scope) {
-		t.refuse(stretto.ErrConflict, "conversation %q has just been created with another scope", t.cleared.id)
+	if t.cleared.id == protocol.Root(c.ID) {
+		t.requireScope(c, t.cleared.scope)
 	}
 }

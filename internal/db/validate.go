@@ -122,7 +122,13 @@ func (t *tx) checkAgent(catalog Catalog, queue, agent string) {
 }
 
 func (t *tx) checkScope(c *conversation, scope stretto.Scope) {
-	if len(scope) > 0 && !maps.Equal(scope, c.Scope) {
+	if len(scope) > 0 {
+		t.requireScope(c, scope)
+	}
+}
+
+func (t *tx) requireScope(c *conversation, scope stretto.Scope) {
+	if !maps.Equal(scope, c.Scope) {
 		t.refuse(stretto.ErrConflict, "conversation %q has another scope, and a scope cannot change", c.ID)
 	}
 }
