@@ -10,7 +10,11 @@ import (
 
 // Model streams one reply. The packages under model/ implement it for the
 // vendors' APIs. A Model that also implements [fmt.Stringer] is known by that
-// name in usage records and traces.
+// name in usage records and traces. One that has the method
+//
+//	ContextWindow(context.Context) int
+//
+// is asked before each request how many tokens fit, and says zero if it cannot tell.
 type Model interface {
 	// Stream makes one request, without retries. The sequence ends with a
 	// [ChunkStop] or with an error, preferably a [*ModelError]. It must not
@@ -29,6 +33,12 @@ type ModelRequest struct {
 	NoCalls bool
 	// MaxArgumentBytes bounds one call's arguments. Zero means 4 MiB.
 	MaxArgumentBytes int
+	// Output, if set, is the JSON Schema of the final answer, for the vendor to
+	// enforce where it can. The prompt states it too, and the answer is checked.
+	Output json.RawMessage
+	// Plain asks for none of the extras that an adapter adds by itself, such as
+	// cache marks and reasoning summaries, since a request with them was refused.
+	Plain bool
 }
 
 // ToolSpec is what a model is told about a tool.
@@ -113,6 +123,8 @@ type ModelError struct {
 	Retryable  bool          // the same request may succeed later
 	RetryAfter time.Duration // how long the vendor asked us to wait
 	Overflow   bool          // the request did not fit the context window
+	// Unreachable says that no connection could be made to the model's address.
+	Unreachable bool
 }
 
 func (e *ModelError) Error() string {

@@ -14,7 +14,7 @@ import (
 // only if the worker that holds it dies.
 func backgroundToolWorkflow(ctx workflow.Context, in protocol.CallRef) (stretto.Outcome, error) {
 	var a protocol.Adoption
-	err := begin(ctx, func() status {
+	_, err := begin(ctx, func() status {
 		state := cmp.Or(string(a.Outcome), stateRunning)
 		return status{Conversation: in.Conversation, Agent: a.Agent, State: state, Calls: []callStatus{{protocol.CallID(in.Call), a.Call.Summary, state}}}
 	})

@@ -19,7 +19,7 @@ type conversation struct {
 // live, so that cancelling it reaches the whole tree, and for a while after.
 func conversationWorkflow(ctx workflow.Context, in protocol.Ref) error {
 	c := &conversation{supervisor: supervisor{ref: in}}
-	if err := begin(ctx, func() status { return c.status(c.state()) }); err != nil {
+	if _, err := begin(ctx, func() status { return c.status(c.state()) }); err != nil {
 		return err
 	}
 	return c.run(ctx, protocol.WorkflowConversation, c.react)

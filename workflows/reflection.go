@@ -12,7 +12,7 @@ import (
 // reflectionWorkflow distils a settled conversation into notes. Nothing waits
 // for it, and if it fails, the next one covers its messages too.
 func reflectionWorkflow(ctx workflow.Context, in protocol.Reflection) error {
-	if err := begin(ctx, func() status { return status{Conversation: in.Conversation, State: "reflecting"} }); err != nil {
+	if _, err := begin(ctx, func() status { return status{Conversation: in.Conversation, State: "reflecting"} }); err != nil {
 		return err
 	}
 	workflow.SetCurrentDetails(ctx, "Distilling notes")

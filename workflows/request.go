@@ -12,7 +12,7 @@ import (
 
 // sendWorkflow stores one message and returns its turn. Schedules start it.
 func sendWorkflow(ctx workflow.Context, in protocol.Request) (protocol.TurnRef, error) {
-	if err := begin(ctx, func() status { return status{Conversation: in.Conversation, Agent: in.Agent, State: "sending"} }); err != nil {
+	if _, err := begin(ctx, func() status { return status{Conversation: in.Conversation, Agent: in.Agent, State: "sending"} }); err != nil {
 		return protocol.TurnRef{}, err
 	}
 	return accept(ctx, in)
@@ -30,7 +30,7 @@ func accept(ctx workflow.Context, in protocol.Request) (protocol.TurnRef, error)
 // runWorkflow sends one message and returns the answer once the conversation has settled.
 func runWorkflow(ctx workflow.Context, in Request) (stretto.Answer, error) {
 	var ref protocol.TurnRef
-	err := begin(ctx, func() status {
+	_, err := begin(ctx, func() status {
 		return status{Conversation: ref.Conversation, Agent: in.Agent, State: stateRunning, Turn: ref.Turn}
 	})
 	if err == nil {

@@ -11,16 +11,18 @@ import (
 
 type subagent struct {
 	supervisor
-	mutex  workflow.Mutex
-	key    int64
-	latest int // the last continuation to have been given a coroutine
+	version version
+	mutex   workflow.Mutex
+	key     int64
+	latest  int // the last continuation to have been given a coroutine
 }
 
 // subagentWorkflow is a conversation with a parent. It closes as soon as its
 // continuations have finished, and the next one reopens it from the store.
 func subagentWorkflow(ctx workflow.Context, in protocol.Ref) error {
 	s := &subagent{supervisor: supervisor{ref: in}, mutex: workflow.NewMutex(ctx)}
-	if err := begin(ctx, func() status { return s.status(string(s.view.Task)) }); err != nil {
+	var err error
+	if s.version, err = begin(ctx, func() status { return s.status(string(s.view.Task)) }); err != nil {
 		return err
 	}
 	return s.run(ctx, protocol.WorkflowSubagent, s.react)

@@ -12,6 +12,7 @@ import (
 
 type turn struct {
 	protocol.TurnInput
+	version version
 	model   int         // the fallback in use
 	message *message    // the current attempt's
 	wakes   map[int]int // how often each call has been woken; 0 is the slot
@@ -110,7 +111,7 @@ func (t *turn) close(ctx workflow.Context, end protocol.StepResult, err error) (
 	return end.Status, nil
 }
 
-func (t *turn) setup(ctx workflow.Context) error {
+func (t *turn) setup(ctx workflow.Context) (err error) {
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		seals := workflow.GetSignalChannel(ctx, protocol.SignalSeal)
 		for {
@@ -128,7 +129,8 @@ func (t *turn) setup(ctx workflow.Context) error {
 		}
 	})
 	t.shown = t.label(stateRunning) // as its parent started it
-	return begin(ctx, t.status)
+	t.version, err = begin(ctx, t.status)
+	return err
 }
 
 func (t *turn) label(state string) label { return label{t.Conversation, t.Agent, state} }

@@ -15,8 +15,9 @@ type version int
 
 const (
 	versionFirst version = iota + 1
+	versionSecond
 
-	versionLatest = versionFirst
+	versionLatest = versionSecond
 )
 
 // recordVersion uses a side effect because GetVersion also writes to visibility.

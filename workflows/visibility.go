@@ -84,9 +84,8 @@ type callStatus struct {
 	State   string `json:"state"`
 }
 
-// begin is the first thing that every workflow does.
-func begin(ctx workflow.Context, describe func() status) error {
-	recordVersion(ctx)
-	return workflow.SetQueryHandlerWithOptions(ctx, protocol.QueryStatus, func() (status, error) { return describe(), nil },
+// begin is the first thing that every workflow does. It returns the version of the run's logic.
+func begin(ctx workflow.Context, describe func() status) (version, error) {
+	return recordVersion(ctx), workflow.SetQueryHandlerWithOptions(ctx, protocol.QueryStatus, func() (status, error) { return describe(), nil },
 		workflow.QueryHandlerOptions{Description: "Where this workflow stands."})
 }
