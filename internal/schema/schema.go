@@ -1,4 +1,7 @@
 // Package schema infers JSON Schemas and checks values against them.
+//
+// The checking is not left to jsonschema-go, which holds a schema's numbers as
+// floats and cannot answer "unknown" for a part that it does not understand.
 package schema
 
 import (
@@ -38,7 +41,19 @@ func Marshal(v any) ([]byte, error) {
 	return bytes.TrimSuffix(b.Bytes(), []byte("\n")), nil
 }
 
-// Check reports whether raw, if given, is a usable schema.
+// Decode is json.Unmarshal that keeps numbers exact, as [json.Number].
+func Decode(data []byte) (v any, err error) {
+	if !json.Valid(data) {
+		return nil, json.Unmarshal(data, &v)
+	}
+	dec := json.NewDecoder(bytes.NewReader(data))
+	dec.UseNumber()
+	err = dec.Decode(&v)
+	return v, err
+}
+
+// Check reports whether raw, if given, is a usable schema. A part that is sound
+// but cannot be checked here, such as a look-ahead or a remote $ref, is no fault.
 func Check(raw json.RawMessage) error {
 	if len(raw) == 0 {
 		return nil
@@ -52,27 +67,57 @@ func CheckObject(raw json.RawMessage) error {
 	if len(raw) == 0 {
 		return nil
 	}
-	r, err := compile(raw)
-	if err == nil && r.Schema().Type != "object" {
+	d, err := compile(raw)
+	if err != nil {
+		return err
+	}
+	if root, _ := d.root.(object); root["type"] != "object" {
 		return errors.New(`the arguments' schema must have "type": "object"`)
 	}
-	return err
+	return nil
+}
+
+// Mend makes another program's schema one that [CheckObject] accepts, by
+// leaving its broken parts unchecked. It returns nil if raw says nothing.
+func Mend(raw json.RawMessage) json.RawMessage {
+	v, _ := Decode(raw)
+	root, _ := v.(object)
+	if len(root) == 0 {
+		return nil
+	}
+	root["type"] = "object"
+	for faults := read(root).faults; len(faults) > 0; faults = read(root).faults { // a $ref may have led into what was removed
+		for _, f := range faults {
+			f.mend()
+		}
+	}
+	mended, _ := json.Marshal(root) // it came from JSON
+	return mended
 }
 
 // Validate checks the JSON in value against raw. An empty schema accepts any JSON.
+// It refuses only what is certainly invalid: the rest is for the tool to judge.
 func Validate(raw json.RawMessage, value []byte) error {
-	var v any
-	if err := json.Unmarshal(value, &v); err != nil {
+	v, err := Decode(value)
+	if err != nil {
 		return fmt.Errorf("not valid JSON: %w", err)
 	}
 	if len(raw) == 0 {
 		return nil
 	}
-	r, err := compile(raw)
+	d, err := compile(raw)
 	if err != nil {
 		return err
 	}
-	return r.Validate(v)
+	c := checker{document: d, budget: 1<<20 + 64*len(value)}
+	found := c.check(d.root, v, nil)
+	switch {
+	case c.budget < 0:
+		return errors.New("the value is nested too deeply to be checked")
+	case found.problem != nil:
+		return found.problem
+	}
+	return nil
 }
 
 // Unfence returns the JSON in an answer, without the code fence that models like to put round it.
@@ -88,31 +133,26 @@ const maxCached = 4096
 
 var cache = struct {
 	sync.Mutex
-	m map[string]*jsonschema.Resolved
-}{m: map[string]*jsonschema.Resolved{}}
+	m map[string]*document
+}{m: map[string]*document{}}
 
-func compile(raw json.RawMessage) (*jsonschema.Resolved, error) {
+func compile(raw json.RawMessage) (*document, error) {
 	cache.Lock()
 	defer cache.Unlock()
-	if r, ok := cache.m[string(raw)]; ok {
-		return r, nil
+	if d, ok := cache.m[string(raw)]; ok {
+		return d, nil
 	}
-	var s jsonschema.Schema
-	if err := json.Unmarshal(raw, &s); err != nil {
-		return nil, fmt.Errorf("bad schema: %w", err)
-	}
-	switch s.Schema {
-	case "http://json-schema.org/draft-07/schema#", "https://json-schema.org/draft-07/schema#":
-	default:
-		s.Schema = "" // the validator refuses other drafts outright; read them as the current one
-	}
-	r, err := s.Resolve(nil)
+	root, err := Decode(raw)
 	if err != nil {
 		return nil, fmt.Errorf("bad schema: %w", err)
+	}
+	d := read(root)
+	if len(d.faults) > 0 {
+		return nil, errors.New("bad schema: " + d.faults[0].message)
 	}
 	if len(cache.m) >= maxCached {
 		clear(cache.m)
 	}
-	cache.m[string(raw)] = r
-	return r, nil
+	cache.m[string(raw)] = d
+	return d, nil
 }
