@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/schema"
+	"github.com/stretto/stretto/internal/secret"
 )
 
 // verdict is what the schema, the hooks and the approval policy make of a call.
@@ -23,9 +24,6 @@ type verdict struct {
 func (e *execution) before(ctx context.Context) (v verdict) {
 	if err := e.checkArguments(e.call.Arguments); err != nil {
 		return verdict{outcome: stretto.OutcomeError, reason: "Bad arguments: " + err.Error()}
-	}
-	if len(e.agent.Hooks) == 0 && e.tool.Approval == nil {
-		return v
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, e.call.Policy.Timeout, errTimedOut)
 	defer cancel()
@@ -50,6 +48,9 @@ func (e *execution) before(ctx context.Context) (v verdict) {
 			return verdict{outcome: stretto.OutcomeDenied, reason: "Denied: " + said.Deny}
 		}
 		v.approval = v.approval || said.Approval
+	}
+	if err := secret.CheckArguments(e.tool.Schema, e.call.Arguments); err != nil && e.tool.Effect != stretto.Read && findTaskTool(e.tool.Name) == nil {
+		return verdict{outcome: stretto.OutcomeError, reason: "Bad arguments: " + err.Error()}
 	}
 	if !v.approval && e.tool.Approval != nil {
 		call := e.public()

@@ -159,7 +159,7 @@ func (e *execution) finish(ctx context.Context, token string, r db.Result) error
 			media = append(media, stretto.Part{Type: stretto.PartMedia, MediaType: m.MediaType, Data: m.Data, Name: m.Name})
 		}
 	}
-	r.Text, r.Media = secret.Scrub(r.Text), media
+	r.Text, r.Media = secret.Blank(r.Text), media
 	if len(r.Text) > limits.MaxShownBytes && findTaskTool(e.tool.Name) == nil { // task tools bound their own
 		r.Shown = db.Clip(r.Text, limits.MaxShownBytes, "call", e.call.ID)
 	}

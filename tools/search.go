@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/internal/text"
 )
 
@@ -117,7 +118,8 @@ func (s *search) file(ctx context.Context, f *folder, name string) bool {
 			return whole && errors.Is(err, io.EOF)
 		}
 		whole = whole && !cut
-		line = bytes.TrimRight(line, "\r\n")
+		// Matching on a credential, or cutting one short, would give it away.
+		line = []byte(secret.Blank(string(bytes.TrimRight(line, "\r\n"))))
 		if at := s.pattern.FindIndex(line); at != nil {
 			s.matches = append(s.matches, fmt.Sprintf("%s:%d:%s", name, n, excerpt(line, at[0])))
 		}

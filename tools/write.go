@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/secret"
 )
 
 // Writes are ordered within a conversation. Across conversations, this keeps
@@ -21,7 +22,7 @@ var writing sync.Mutex
 
 type writeArguments struct {
 	Path    string `json:"path" jsonschema:"The file's path, relative to the root folder."`
-	Content string `json:"content" jsonschema:"The whole of the file's new text."`
+	Content string `json:"content" jsonschema:"The whole of the file's new text. Copy a line with [redacted][credential] unchanged, and its hidden credential is kept."`
 }
 
 // WriteFile returns write_file, a write that creates or replaces a file under
@@ -31,19 +32,39 @@ func WriteFile(root string) stretto.Tool {
 		func(_ context.Context, in writeArguments) (string, error) {
 			writing.Lock()
 			defer writing.Unlock()
-			return inFolder(root, in.Path, func(f *folder, name string) (string, error) {
-				if err := f.MkdirAll(filepath.Dir(name), 0o777); err != nil {
-					return "", err
-				}
-				return fmt.Sprintf("Wrote %d bytes to %s.", len(in.Content), in.Path), f.replace(name, in.Content)
-			})
+			return inFolder(root, in.Path, in.write)
 		}, stretto.ToolOptions{Effect: stretto.Write})
+}
+
+func (in writeArguments) write(f *folder, name string) (string, error) {
+	content, report := in.Content, fmt.Sprintf("Wrote %d bytes to %s.", len(in.Content), in.Path)
+	if secret.HasBlank(content) {
+		var old []byte
+		file, err := f.open(name, 0)
+		if err == nil {
+			old, err = readAll(textReader(file), "the file", maxFileBytes)
+			file.Close()
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return "", err
+		}
+		if content, err = secret.Restore(string(old), content); err != nil {
+			return "", err
+		}
+		if content != in.Content {
+			report += " Its hidden credentials were kept."
+		}
+	}
+	if err := f.MkdirAll(filepath.Dir(name), 0o777); err != nil {
+		return "", err
+	}
+	return report, f.replace(name, content)
 }
 
 type editArguments struct {
 	Path       string `json:"path" jsonschema:"The file's path, relative to the root folder."`
 	OldText    string `json:"old_text" jsonschema:"The exact text to replace. It must occur once, unless replace_all is set."`
-	NewText    string `json:"new_text" jsonschema:"The text to put in its place."`
+	NewText    string `json:"new_text" jsonschema:"The text to put in its place. Copy a line with [redacted][credential] unchanged, and its hidden credential is kept."`
 	ReplaceAll bool   `json:"replace_all,omitempty"`
 }
 
@@ -73,7 +94,7 @@ func (in editArguments) edit(f *folder, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	content := string(data)
+	content := secret.Blank(string(data)) // as the model has seen it
 	if strings.ContainsRune(content, 0) {
 		return "", errors.New("only UTF-8 text can be edited")
 	}
@@ -90,7 +111,11 @@ func (in editArguments) edit(f *folder, name string) (string, error) {
 	case len(content)+n*(len(in.NewText)-len(in.OldText)) > maxFileBytes:
 		return "", tooLarge("the edited file", maxFileBytes)
 	}
-	return fmt.Sprintf("Edited %s: %d replaced.", in.Path, n), f.replace(name, strings.ReplaceAll(content, in.OldText, in.NewText))
+	edited, err := secret.Replace(string(data), in.OldText, in.NewText)
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("Edited %s: %d replaced.", in.Path, n), f.replace(name, edited)
 }
 
 // replace renames a new file over name, keeping its permissions.

@@ -12,6 +12,8 @@ import (
 // Shorter values are placeholders such as "ollama", and would blank ordinary words.
 const minLength = 8
 
+const redacted = "[redacted]"
+
 var (
 	mu      sync.RWMutex
 	secrets []string // longest first, so that one that contains another goes whole
@@ -38,7 +40,7 @@ func Scrub(s string) string {
 	mu.RLock()
 	defer mu.RUnlock()
 	for _, v := range secrets {
-		s = strings.ReplaceAll(s, v, "[redacted]")
+		s = strings.ReplaceAll(s, v, redacted)
 	}
 	return s
 }
