@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -27,6 +28,7 @@ type connection struct {
 	retire context.CancelCauseFunc
 	relist chan struct{}
 	stderr proc.Tail
+	pages  map[string]json.RawMessage // of the list of tools, by cursor; the supervisor's alone
 
 	mu     sync.Mutex
 	serial int

@@ -28,6 +28,9 @@ func TestMain(m *testing.M) {
 		os.Exit(m.Run())
 	case "silent":
 		time.Sleep(time.Hour)
+	case "raw":
+		answerOnStdio()
+		return
 	case "broken":
 		fmt.Fprintln(os.Stderr, "no licence file")
 		os.Exit(1)

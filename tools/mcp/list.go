@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -16,51 +15,90 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/schema"
+	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/internal/text"
 )
 
-const maxTools = 10_000
+const (
+	maxTools        = 10_000
+	maxInstructions = 16 << 10
+)
 
 // listed is a tool with the name that its server knows it by.
 type listed struct {
 	stretto.Tool
 	remote string
+	// instructions are the server's, to be added to one tool's description.
+	instructions string
 }
 
 // list fetches every page of the server's tools. They are ordered by name, which
 // keeps the vendor's prompt cache warm however the server orders them.
 func (s *Server) list(ctx context.Context, c *connection) ([]listed, error) {
-	tools, seen := []listed{}, 0
-	for remote, err := range c.session.Tools(ctx, nil) {
-		if err != nil {
-			return nil, err
-		}
-		if seen++; seen > maxTools {
-			return nil, fmt.Errorf("it lists more than %d tools", maxTools)
-		}
+	remotes, err := c.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	instructions := strings.TrimSpace(c.session.InitializeResult().Instructions)
+	if instructions != "" {
+		instructions = fmt.Sprintf("\n\nThe server of all the %s_* tools gives these instructions for them:\n%s",
+			s.opts.Name, text.Clip(secret.Blank(instructions), maxInstructions))
+	}
+	tools := []listed{}
+	for _, remote := range remotes {
 		tool, err := s.adapt(remote)
 		if err != nil {
 			s.warn("Leaving out a tool of the MCP server", err)
 			continue
 		}
-		tools = append(tools, listed{tool, remote.Name})
+		tools = append(tools, listed{tool, remote.Name, instructions})
 	}
 	slices.SortFunc(tools, func(a, b listed) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.remote, b.remote)) })
 	return slices.CompactFunc(tools, func(a, b listed) bool { return a.Name == b.Name }), nil
 }
 
-func (s *Server) adapt(remote *sdk.Tool) (stretto.Tool, error) {
-	if remote == nil {
-		return stretto.Tool{}, errors.New("it is null")
-	}
-	tool := stretto.Tool{Name: s.modelName(remote.Name), Description: cmp.Or(remote.Description, remote.Title)}
-	if schema, ok := remote.InputSchema.(map[string]any); ok && len(schema) > 0 {
-		schema = maps.Clone(schema)
-		if schema["type"] == nil {
-			schema["type"] = "object"
+type remoteTool struct {
+	Name, Title, Description string
+	InputSchema              json.RawMessage
+	Annotations              *struct{ ReadOnlyHint, IdempotentHint bool }
+	Execution                struct{ TaskSupport string }
+}
+
+func (c *connection) list(ctx context.Context) (tools []remoteTool, _ error) {
+	pages := map[string]json.RawMessage{}
+	for cursor := ""; pages[cursor] == nil; {
+		d := &delivery{read: true}
+		_, err := c.session.ListTools(context.WithValue(ctx, deliveryKey{}, d), &sdk.ListToolsParams{Cursor: cursor})
+		if raw := d.result.Load(); raw != nil {
+			pages[cursor] = *raw
+		} else if pages[cursor] = c.pages[cursor]; err != nil || pages[cursor] == nil { // the SDK does not ask again for a page that is fresh
+			return nil, cmp.Or(err, errNoResult)
 		}
-		tool.Schema, _ = json.Marshal(schema) // it came from JSON
+		var page struct {
+			Tools      []remoteTool
+			NextCursor string
+		}
+		// A field of the wrong type is left empty, and the rest is read.
+		if err := json.Unmarshal(pages[cursor], &page); err != nil && page.Tools == nil {
+			return nil, fmt.Errorf("its list of tools cannot be read: %w", err)
+		}
+		if tools, cursor = append(tools, page.Tools...), page.NextCursor; max(len(tools), len(pages)) > maxTools {
+			return nil, fmt.Errorf("it lists more than %d tools", maxTools)
+		}
 	}
+	c.pages = pages
+	return tools, nil
+}
+
+func (s *Server) adapt(remote remoteTool) (stretto.Tool, error) {
+	switch {
+	case remote.Name == "":
+		return stretto.Tool{}, errors.New("it has no name")
+	case remote.Execution.TaskSupport == "required":
+		return stretto.Tool{}, fmt.Errorf("tool %q runs only as an MCP task, which Stretto does not support", remote.Name)
+	}
+	tool := stretto.Tool{Name: s.modelName(remote.Name), Description: cmp.Or(remote.Description, remote.Title), Schema: schema.Mend(remote.InputSchema)}
 	tool.Effect = stretto.Write
 	if hints := remote.Annotations; s.opts.TrustHints && hints != nil {
 		if hints.ReadOnlyHint {

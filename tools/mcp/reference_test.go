@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -47,11 +49,17 @@ func TestWorksWithTheFilesystemServer(t *testing.T) {
 	assert.Equal(t, "hello", run(t, read, fmt.Sprintf(`{"path":%q}`, path)).Text)
 	_, err = read.Run(t.Context(), fmt.Appendf(nil, `{"path":%q}`, path+".missing"))
 	assert.ErrorContains(t, err, "ENOENT")
+
+	require.NoError(t, os.WriteFile(path+".png", []byte(png), 0o666))
+	assert.Equal(t, "[image/png, 16 bytes]", run(t, tools["files_read_media_file"], fmt.Sprintf(`{"path":%q}`, path+".png")).Text)
 }
 
 func TestWorksWithTheEverythingServer(t *testing.T) {
 	tools := toolsOf(t, open(t, Options{Name: "all", Command: reference(t, "server-everything", "stdio")}))
 	assert.Equal(t, "Echo: hi", run(t, tools["all_echo"], `{"message":"hi"}`).Text)
+	assert.Contains(t, tools["all_echo"].Description, "Server Instructions")
+	assert.NotContains(t, tools, "all_simulate-research-query")
+	assert.Equal(t, 1, strings.Count(run(t, tools["all_get-structured-content"], `{"location":"Chicago"}`).Text, "humidity"))
 	image := run(t, tools["all_get-tiny-image"], "{}")
 	require.Len(t, image.Media, 1)
 	assert.Equal(t, "image/png", image.Media[0].MediaType)
@@ -64,4 +72,17 @@ func TestWorksWithTheEverythingServer(t *testing.T) {
 	require.ErrorIs(t, err, context.Canceled)
 	assert.Equal(t, "1/600", progress[0])
 	assert.Contains(t, run(t, tools["all_get-sum"], `{"a":2,"b":3}`).Text, "5")
+}
+
+func TestAServerThatLogsOnStandardOutputKeepsItsToolsAndItsAnswers(t *testing.T) {
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	require.NoError(t, err)
+	logger := filepath.Join(dir, "log.cjs")
+	require.NoError(t, os.WriteFile(logger, []byte(`
+		const write = process.stdout.write.bind(process.stdout)
+		write("Starting\n")
+		process.stdout.write = message => write("sending a reply\n" + message)`), 0o666))
+	command := slices.Insert(reference(t, "server-filesystem", "."), 1, "--require", logger)
+	tools := toolsOf(t, open(t, Options{Command: command, Dir: dir}))
+	assert.Contains(t, run(t, tools["s_write_file"], `{"path":"a","content":"b"}`).Text, "Successfully wrote")
 }

@@ -17,6 +17,7 @@ import (
 	"log/slog"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -59,7 +60,8 @@ type Options struct {
 	ConnectTimeout time.Duration
 	// MaxResultBytes bounds a result. Zero means 32 MiB.
 	MaxResultBytes int
-	// Logger is told of lost connections and unusable tools. Nil means slog.Default.
+	// Logger is told of lost connections, unusable tools and stray output.
+	// Nil means slog.Default.
 	Logger *slog.Logger
 }
 
@@ -119,7 +121,8 @@ func (o Options) validate() error {
 }
 
 // Tools returns the last known tools, ordered by name. It waits only at first
-// use, and then for StartupWait at most.
+// use, and then for StartupWait at most. The first one's description ends with
+// the server's instructions, as it does in a selection.
 func (s *Server) Tools(ctx context.Context) ([]stretto.Tool, error) { return s.Select("*").Tools(ctx) }
 
 // Select returns the toolset of those tools whose name on the server matches
@@ -145,9 +148,13 @@ func (sel selection) Tools(ctx context.Context) ([]stretto.Tool, error) {
 	}
 	var tools []stretto.Tool
 	for _, t := range now.tools {
-		if matchAny(sel.patterns, t.remote) {
-			tools = append(tools, t.Tool)
+		if !matchAny(sel.patterns, t.remote) {
+			continue
 		}
+		if tools == nil { // once, and in a part of the request that changes only with the list
+			t.Description = strings.TrimSpace(t.Description + t.instructions)
+		}
+		tools = append(tools, t.Tool)
 	}
 	return tools, nil
 }

@@ -1,13 +1,15 @@
 package mcp
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
-	"os"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -15,7 +17,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/stretto/stretto/tools/internal/proc"
 	"github.com/stretto/stretto/tools/internal/wire"
 )
 
@@ -30,6 +31,17 @@ type delivery struct {
 	begun   atomic.Bool // later messages in this context, such as a cancellation, are not the call
 	sent    atomic.Bool // the server may have acted on it
 	expired atomic.Bool // the server turned it away because it has forgotten the session
+
+	// result is the answer as the server wrote it. The SDK's reading of it rounds
+	// large integers, drops fields, and fails whole on one part that it does not know.
+	result atomic.Pointer[json.RawMessage]
+}
+
+// receive keeps msg's result, if it has one.
+func (d *delivery) receive(msg jsonrpc.Message) {
+	if resp, ok := msg.(*jsonrpc.Response); ok && resp.Error == nil && len(resp.Result) > 0 {
+		d.result.CompareAndSwap(nil, &resp.Result)
+	}
 }
 
 type deliveryKey struct{}
@@ -103,10 +115,60 @@ func (t *roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, fmt.Errorf("it redirects to %s; configure that URL instead", resp.Header.Get("Location"))
 	}
 	// The SDK bounds each event of a stream, but no other body.
-	if resp.StatusCode/100 != 2 || !strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
+	events := strings.HasPrefix(strings.ToLower(resp.Header.Get("Content-Type")), "text/event-stream")
+	if resp.StatusCode/100 != 2 || !events {
 		resp.Body = http.MaxBytesReader(nil, resp.Body, int64(t.maxMessage))
 	}
+	// A stream that is resumed brings the answer in a later request than the call's.
+	if call, ok := req.Context().Value(deliveryKey{}).(*delivery); ok && resp.StatusCode/100 == 2 {
+		resp.Body = &tap{ReadCloser: resp.Body, to: call, events: events}
+	}
 	return resp, nil
+}
+
+// tap gives a delivery the messages in a body, before the SDK has read them.
+type tap struct {
+	io.ReadCloser
+	to         *delivery
+	events     bool
+	line, data []byte
+}
+
+func (t *tap) Read(p []byte) (int, error) {
+	n, err := t.ReadCloser.Read(p)
+	if t.to.result.Load() != nil {
+		return n, err
+	}
+	if t.events {
+		for piece := range bytes.Lines(p[:n]) {
+			if t.line = append(t.line, piece...); piece[len(piece)-1] == '\n' {
+				t.endLine()
+			}
+		}
+	} else {
+		t.data = append(t.data, p[:n]...)
+	}
+	if errors.Is(err, io.EOF) {
+		t.endLine()
+		t.endMessage()
+	}
+	return n, err
+}
+
+func (t *tap) endLine() {
+	if data, ok := bytes.CutPrefix(t.line, []byte("data:")); ok {
+		t.data = append(t.data, data...)
+	} else if len(bytes.TrimSpace(t.line)) == 0 {
+		t.endMessage()
+	}
+	t.line = nil
+}
+
+func (t *tap) endMessage() {
+	if msg, err := jsonrpc.DecodeMessage(t.data); err == nil {
+		t.to.receive(msg)
+	}
+	t.data = nil
 }
 
 type body struct {
@@ -117,74 +179,4 @@ type body struct {
 func (b body) Close() error {
 	defer b.release()
 	return b.ReadCloser.Close()
-}
-
-// start runs the server's command. The SDK's own CommandTransport would leave
-// its descendants running, as npx's are.
-func (s *Server) start(link context.Context, stderr io.Writer, maxMessage int) (sdk.Transport, <-chan struct{}, error) {
-	// Not StdoutPipe, which Wait closes with the last messages unread.
-	stdout, w, err := os.Pipe()
-	if err != nil {
-		return nil, nil, err
-	}
-	defer w.Close()
-	cmd := proc.Command(link, s.opts.Command, s.opts.Dir, s.opts.Env)
-	cmd.Stdout, cmd.Stderr = w, stderr
-	stdin, err := cmd.StdinPipe()
-	var exited <-chan error
-	if err == nil {
-		exited, err = proc.Start(cmd)
-	}
-	if err != nil {
-		stdout.Close()
-		return nil, nil, err
-	}
-	gone := make(chan struct{})
-	go func() {
-		<-exited
-		close(gone)
-	}()
-	context.AfterFunc(link, func() { stdout.Close() })
-	return &stdio{IOTransport: sdk.IOTransport{Reader: io.NopCloser(stdout), Writer: stdin, MaxLineLength: maxMessage}, gone: gone}, gone, nil
-}
-
-type stdio struct {
-	sdk.IOTransport
-	gone <-chan struct{}
-}
-
-func (t *stdio) Connect(ctx context.Context) (sdk.Connection, error) {
-	conn, err := t.IOTransport.Connect(ctx)
-	return stdioConnection{conn, t.gone}, err
-}
-
-type stdioConnection struct {
-	sdk.Connection
-	gone <-chan struct{}
-}
-
-// Write gives up with ctx even if the server has stopped reading.
-func (c stdioConnection) Write(ctx context.Context, msg jsonrpc.Message) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	deliveryOf(ctx).sent.Store(true)
-	written := make(chan error, 1)
-	go func() { written <- c.Connection.Write(ctx, msg) }()
-	select {
-	case err := <-written:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// Close closes the server's input, which asks it to exit.
-func (c stdioConnection) Close() error {
-	err := c.Connection.Close()
-	select {
-	case <-c.gone:
-	case <-time.After(closeWait):
-	}
-	return err
 }

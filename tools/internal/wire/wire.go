@@ -83,3 +83,8 @@ func IsMedia(mediaType string) bool {
 func Describe(mediaType string, data []byte) string {
 	return fmt.Sprintf("[%s, %d bytes]", mediaType, len(data))
 }
+
+// Omit is the text that stands for data that no model takes.
+func Omit(mediaType string, data []byte) string {
+	return Describe(mediaType+", which cannot be shown", data)
+}
