@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -15,7 +18,11 @@ import (
 	"github.com/stretto/stretto/internal/text"
 )
 
-const skillFile = "SKILL.md"
+const (
+	skillFile = "SKILL.md"
+	// The format allows 1,024 characters.
+	maxSkillDescription = 1024 * utf8.UTFMax
+)
 
 type skillArguments struct {
 	Name string `json:"name" jsonschema:"The skill's name."`
@@ -35,7 +42,16 @@ func UseSkill(dir string) stretto.Tool {
 			if names := skillNames(dir); !slices.Contains(names, in.Name) {
 				return stretto.Result{}, fmt.Errorf("there is no skill %q; the skills are: %s", in.Name, cmp.Or(strings.Join(names, ", "), "none"))
 			}
-			return readFile(ctx, filepath.Join(dir, in.Name), readArguments{Path: cmp.Or(in.File, skillFile)})
+			folder, err := filepath.Abs(filepath.Join(dir, in.Name))
+			if err != nil {
+				return stretto.Result{}, err
+			}
+			file := cmp.Or(in.File, skillFile)
+			res, err := readFile(ctx, folder, readArguments{Path: file})
+			if err == nil && file == skillFile {
+				res.Text += "\n\n[Paths in this skill are relative to its folder: " + folder + "]"
+			}
+			return res, err
 		}, readOnly)
 }
 
@@ -50,20 +66,52 @@ func skillNames(dir string) (names []string) {
 }
 
 func skillSummary(dir string) string {
-	skill, err := readFile(context.Background(), dir, readArguments{Path: skillFile})
-	rest, ok := strings.CutPrefix(skill.Text, "---")
-	if err != nil || !ok {
+	skill, _ := readFile(context.Background(), dir, readArguments{Path: skillFile}) // a call says why it cannot be read
+	description := strings.Join(strings.Fields(skillDescription(skill.Text)), " ")
+	if description == "" {
+		return ""
+	}
+	return ": " + text.Clip(description, maxSkillDescription)
+}
+
+var (
+	descriptionKey = regexp.MustCompile(`(?i)^["']?description["']?\s*:`)
+	blockHeader    = regexp.MustCompile(`^[>|][-+\d]*\s*(#.*)?\n`)
+)
+
+// skillDescription reads that one entry of the front matter, because the whole
+// is often not YAML, as with "argument-hint: [city] [days]".
+func skillDescription(skill string) string {
+	rest, ok := strings.CutPrefix(strings.TrimSpace(strings.ReplaceAll(skill, "\r", "\n")), "---")
+	if !ok {
 		return ""
 	}
 	front, _, _ := strings.Cut(rest, "\n---")
-	var meta struct{ Description string }
-	if yaml.Unmarshal([]byte(front), &meta) != nil {
-		// Many skills have an unquoted colon in their description, which is not YAML.
-		_, after, _ := strings.Cut(front, "\ndescription:")
-		meta.Description, _, _ = strings.Cut(after, "\n")
+	var value []string
+	margin := -1 // the indentation of the keys
+	for line := range strings.Lines(front) {
+		words := strings.TrimLeftFunc(line, unicode.IsSpace)
+		indent := len(line) - len(words)
+		if words == "" || words[0] == '#' && (value == nil || indent <= margin) {
+			continue
+		}
+		if margin < 0 {
+			margin = indent
+		}
+		if value != nil && indent <= margin {
+			break
+		}
+		if key := descriptionKey.FindString(words); value != nil {
+			value = append(value, words)
+		} else if key != "" && indent <= margin {
+			value = []string{words[len(key):]}
+		}
 	}
-	if meta.Description == "" {
-		return ""
+	written := strings.TrimSpace(strings.Join(value, " "))
+	// Only quoted text needs YAML, which would refuse a colon in plain text and cut it at a #.
+	var unquoted string
+	if strings.IndexAny(written, `"'`) == 0 && yaml.Unmarshal([]byte(written), &unquoted) == nil {
+		return unquoted
 	}
-	return ": " + text.Clip(strings.Join(strings.Fields(meta.Description), " "), 1024)
+	return blockHeader.ReplaceAllString(written, "")
 }
