@@ -1,7 +1,6 @@
 package tools
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,9 +8,6 @@ import (
 	"net"
 	"net/http"
 	"time"
-	"unicode/utf8"
-
-	"golang.org/x/net/html/charset"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/tools/internal/wire"
@@ -80,24 +76,19 @@ func fetched(resp *http.Response, raw bool, limit int) (stretto.Result, error) {
 	}
 	sniffed := http.DetectContentType(body)
 	if wire.IsMedia(sniffed) {
-		return result(body), nil
+		return result(body, ""), nil
 	}
 	contentType := resp.Header.Get("Content-Type")
 	if contentType == "" {
 		contentType = sniffed
 	}
 	mediaType, _, _ := mime.ParseMediaType(contentType)
-	if !utf8.Valid(body) {
-		encoding, _, _ := charset.DetermineEncoding(body, contentType)
-		if body, err = encoding.NewDecoder().Bytes(body); err != nil {
-			return stretto.Result{}, err
-		}
-	}
-	if bytes.IndexByte(body, 0) >= 0 {
+	text, ok := bodyText(body, contentType)
+	if !ok {
 		return stretto.Result{}, fmt.Errorf("the response is binary (%s), not text, an image or a PDF", mediaType)
 	}
 	if mediaType == "text/html" && !raw {
-		return stretto.Result{Text: pageText(body)}, nil
+		text = pageText([]byte(text))
 	}
-	return stretto.Result{Text: validText(string(body))}, nil
+	return stretto.Result{Text: text}, nil
 }

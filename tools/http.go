@@ -12,8 +12,10 @@ import (
 	"net/url"
 	"strings"
 	"sync/atomic"
+	"unicode/utf8"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/text"
 	"github.com/stretto/stretto/tools/internal/wire"
 )
 
@@ -81,7 +83,7 @@ func (o HTTPOptions) run(ctx context.Context, arguments json.RawMessage) (strett
 	} else if err != nil {
 		return stretto.Result{}, lost(err)
 	}
-	return result(body), nil
+	return result(body, resp.Header.Get("Content-Type")), nil
 }
 
 func (o HTTPOptions) request(ctx context.Context, arguments json.RawMessage) (*http.Request, error) {
@@ -117,8 +119,10 @@ func statusError(resp *http.Response) error {
 	if to := resp.Header.Get("Location"); to != "" && resp.StatusCode/100 == 3 {
 		return fmt.Errorf("HTTP %s: the redirect to %s was not followed", resp.Status, to)
 	}
-	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBodyBytes)) // the status is the news
-	if s := strings.TrimSpace(validText(string(body))); s != "" {
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBodyBytes+utf8.UTFMax)) // the status is the news
+	body = []byte(text.Head(string(body), maxErrorBodyBytes))
+	said, _ := bodyText(body, resp.Header.Get("Content-Type"))
+	if s := strings.TrimSpace(said); s != "" {
 		return fmt.Errorf("HTTP %s: %s", resp.Status, s)
 	}
 	return fmt.Errorf("HTTP %s", resp.Status)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -106,4 +107,31 @@ func TestHTTPWriteCancelledInFlightIsUnknown(t *testing.T) {
 	_, err := call(ctx, endpoint(server.URL, stretto.Write), args{})
 	assert.ErrorIs(t, err, stretto.ErrOutcomeUnknown)
 	assert.ErrorIs(t, err, context.Canceled)
+}
+
+func TestHTTPAnswersAreReadAsTheirTypeSays(t *testing.T) {
+	const zip = "PK\x03\x04\x14\x00\x00\x00"
+	for _, c := range []struct{ contentType, body, want string }{
+		{"text/plain; charset=iso-8859-1", "caf\xe9", "café"},
+		{"application/json; charset=Shift_JIS", "\"\x93\xfa\x96\x7b\"", `"日本"`},
+		{"text/plain; charset=utf-16le", "h\x00i\x00", "hi"},
+		{"text/plain; charset=iso-2022-jp", "\x1b$BF|K\\\x1b(B", "日本"},
+		{"text/csv", "\xff\xfeh\x00i\x00", "hi"},
+		{"application/json", "\uFEFF{}", "{}"},
+		{"application/json", strings.Repeat(" ", 2000) + `"é"`, strings.Repeat(" ", 2000) + `"é"`},
+		{"text/plain; charset=iso-8859-1", "café", "café"},
+		{"application/zip", zip, "[application/zip, which cannot be shown, 8 bytes]"},
+		{"text/plain; charset=utf-8", zip, "[application/zip, which cannot be shown, 8 bytes]"},
+		{"application/x-protobuf", "\x08\x96\x01", "[application/x-protobuf, which cannot be shown, 3 bytes]"},
+	} {
+		server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Type", c.contentType)
+			if r.URL.Path == "/refuse" {
+				w.WriteHeader(http.StatusConflict)
+			}
+			fmt.Fprint(w, c.body)
+		})
+		assert.Equal(t, c.want, succeeds(t, endpoint(server.URL, stretto.Write), args{}))
+		assert.EqualError(t, fails(t, endpoint(server.URL+"/refuse", stretto.Write), args{}), "HTTP 409 Conflict: "+strings.TrimSpace(c.want))
+	}
 }

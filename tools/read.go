@@ -60,7 +60,7 @@ func readFile(ctx context.Context, root string, in readArguments) (stretto.Resul
 		head, _ := r.Peek(512)
 		if wire.IsMedia(http.DetectContentType(head)) {
 			data, err := readAll(r, "the file", maxFileBytes)
-			return result(data), err
+			return result(data, ""), err
 		}
 		if isBinary(r) {
 			return stretto.Result{}, errBinary
