@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/robfig/cron/v3"
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	sdkclient "go.temporal.io/sdk/client"
@@ -35,7 +33,8 @@ type Schedule struct {
 	Scope        stretto.Scope `json:"scope,omitempty"`
 
 	// Cron has five fields, or is a shorthand such as @daily. It is read in
-	// TimeZone, an IANA name; the default is UTC.
+	// TimeZone, an IANA name; the default is UTC. As in cron, a day and a weekday
+	// mean either, and a fixed time fires once on the night of a clock change.
 	Cron     string        `json:"cron,omitempty"`
 	TimeZone string        `json:"time_zone,omitempty"`
 	Every    time.Duration `json:"every,omitempty"`
@@ -88,24 +87,14 @@ func (s Schedule) spec() (spec sdkclient.ScheduleSpec, err error) {
 	if set := slices.DeleteFunc([]bool{s.Cron != "", s.Every != 0, !s.At.IsZero()}, func(b bool) bool { return !b }); len(set) != 1 {
 		return invalid("a schedule needs exactly one of a cron expression, an interval and a time")
 	}
-	if _, err := time.LoadLocation(s.TimeZone); err != nil || s.TimeZone == "Local" {
-		return invalid("unknown time zone %q; use an IANA name such as Europe/Oslo", s.TimeZone)
+	if _, err := loadZone(s.TimeZone); err != nil {
+		return invalid("%v", err)
 	}
 	switch {
 	case s.Cron != "":
-		// Temporal also takes 7 for Sunday, and explains its refusals less well.
-		fields := strings.Fields(s.Cron)
-		if len(fields) == 5 {
-			fields[4] = strings.ReplaceAll(fields[4], "7", "6")
+		if spec, err = cronSpec(s.Cron, s.TimeZone, time.Now()); err != nil {
+			return invalid("%v", err)
 		}
-		parsed, err := cron.ParseStandard(strings.Join(fields, " "))
-		if err != nil {
-			return invalid("bad cron expression %q: %v; it is MINUTE HOUR DAY MONTH WEEKDAY, as in \"0 9 * * 1-5\"", s.Cron, err)
-		}
-		if parsed.Next(time.Now()).IsZero() {
-			return invalid("cron expression %q never fires", s.Cron)
-		}
-		spec.CronExpressions, spec.TimeZoneName = []string{s.Cron}, s.TimeZone
 	case s.Every != 0:
 		if s.Every < time.Second || s.Every%time.Second != 0 {
 			return invalid("a schedule's interval is a whole number of seconds, not %s", s.Every)
@@ -118,11 +107,7 @@ func (s Schedule) spec() (spec sdkclient.ScheduleSpec, err error) {
 			return invalid("the time %s has passed", s.At.Format(time.RFC3339))
 		}
 		at := s.At.UTC().Add(time.Second - 1).Truncate(time.Second)
-		one := func(n int) []sdkclient.ScheduleRange { return []sdkclient.ScheduleRange{{Start: n}} }
-		spec.Calendars = []sdkclient.ScheduleCalendarSpec{{
-			Year: one(at.Year()), Month: one(int(at.Month())), DayOfMonth: one(at.Day()),
-			Hour: one(at.Hour()), Minute: one(at.Minute()), Second: one(at.Second()),
-		}}
+		spec.Calendars = []sdkclient.ScheduleCalendarSpec{calendarAt(at)}
 	}
 	return spec, nil
 }
