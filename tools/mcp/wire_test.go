@@ -3,6 +3,7 @@ package mcp
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -132,4 +134,32 @@ func TestInstructionsComeOnceWithAnySelection(t *testing.T) {
 	assert.Equal(t, want, toolsOf(t, s.Select("b"))["s_b"].Description)
 	assert.Equal(t, want, toolsOf(t, s)["s_a"].Description)
 	assert.Empty(t, toolsOf(t, s)["s_b"].Description)
+}
+
+func TestAListThatIsStillFreshIsNotLost(t *testing.T) {
+	remote := newRemote()
+	add(remote, "a", nil, echo)
+	add(remote, "b", nil, echo)
+	var pages atomic.Int32
+	remote.AddReceivingMiddleware(func(next sdk.MethodHandler) sdk.MethodHandler {
+		return func(ctx context.Context, method string, req sdk.Request) (sdk.Result, error) {
+			res, err := next(ctx, method, req)
+			if list, ok := res.(*sdk.ListToolsResult); ok {
+				list.TTLMs = 3_600_000
+				pages.Add(1)
+			}
+			return res, err
+		}
+	})
+	site := host(t, nil)
+	site.serve(sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return remote }, &sdk.StreamableHTTPOptions{Stateless: true}))
+	s := open(t, Options{URL: site.URL})
+	before, err := s.connected(t.Context())
+	require.NoError(t, err)
+	signal(before.conn.relist)
+	<-before.next
+	after, _ := s.use()
+	assert.Same(t, before.conn, after.conn)
+	assert.Len(t, after.tools, 3)
+	assert.EqualValues(t, 2, pages.Load())
 }
