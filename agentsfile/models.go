@@ -157,7 +157,7 @@ func (b *builder) model(spec modelSpec) (stretto.Model, error) {
 		}), nil
 	}
 	opts := openai.Options{
-		APIKey: key, BaseURL: p.BaseURL, Provider: name, Dialect: openai.Dialect(p.Dialect),
+		APIKey: key, BaseURL: p.BaseURL, Provider: name, Dialect: openai.Dialect(p.Dialect), DisableCache: s.Cache != nil && !*s.Cache,
 		MaxOutputTokens: s.MaxOutputTokens, Temperature: s.Temperature, TopP: s.TopP, Reasoning: s.Reasoning,
 		Headers: s.Headers, Body: s.Body, StallTimeout: s.StallTimeout,
 	}

@@ -133,7 +133,7 @@ func TestChatDialects(t *testing.T) {
 		want  map[string]string // by path; "" is absent
 	}{
 		"reasoning returns in its field": {setup{}, thought, map[string]string{"messages.1.reasoning_content": `"Hm."`}},
-		"deepseek always gets the field": {setup{provider: "deepseek"}, "{}", map[string]string{"messages.1.reasoning_content": `""`}},
+		"deepseek always gets the field": {setup{provider: "deepseek"}, "{}", map[string]string{"messages.1.reasoning_content": `" "`}},
 		"groq by provider":               {setup{provider: "groq"}, thought, map[string]string{"messages.1.reasoning_content": ""}},
 		"groq by its stream":             {setup{}, `{"x_groq":{},"choices":[{"delta":{"reasoning":"Hm."}}]}`, map[string]string{"messages.1.reasoning": ""}},
 		"mistral by host":                {setup{url: "https://api.mistral.ai/v1"}, thought, map[string]string{"messages.1.reasoning_content": "", "messages.3.role": `"assistant"`, "stream_options": ""}},

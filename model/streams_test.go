@@ -94,7 +94,7 @@ func (s sample) check(t *testing.T, r *reply) {
 		if e := r.failure(t); strings.Contains(s.Error, "without a terminal event") {
 			assert.True(t, e.Retryable)
 		} else {
-			assert.Equal(t, s.Error, e.Message)
+			assert.Contains(t, e.Message, s.Error)
 		}
 	case "tool_calls":
 		require.NoError(t, r.err)

@@ -58,7 +58,7 @@ func TestStatusesAreClassifiedAndNeverRetriedHere(t *testing.T) {
 		"should retry":   {"X-Should-Retry", "true", body, stretto.ModelError{Status: 400, Retryable: true}},
 		"should not":     {"X-Should-Retry", "false", body, stretto.ModelError{Status: 503}},
 		"retry info":     {body: `{"error":{"message":"The vendor's words","details":[{"retryDelay":"3s"}]}}`, want: stretto.ModelError{Status: 429, Retryable: true, RetryAfter: 3 * time.Second}},
-		"overflow":       {body: `{"error":{"message":"The vendor's words","code":"context_length_exceeded"}}`, want: stretto.ModelError{Status: 400, Overflow: true}},
+		"overflow":       {body: `{"error":{"message":"The vendor's words","code":"context_length_exceeded"}}`, want: stretto.ModelError{Status: 400, Message: " (context_length_exceeded)", Overflow: true}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachAPI(t, func(t *testing.T, api string) {
@@ -72,7 +72,7 @@ func TestStatusesAreClassifiedAndNeverRetriedHere(t *testing.T) {
 					fmt.Fprint(w, c.body)
 				})
 				want := c.want
-				want.Model, want.Message = vendors[api]+"/m", "The vendor's words"
+				want.Model, want.Message = vendors[api]+"/m", "The vendor's words"+want.Message
 				assert.Equal(t, &want, collect(t, setup{url: url}.open(api), ask()).failure(t))
 				assert.EqualValues(t, 1, requests.Load())
 			})

@@ -13,6 +13,7 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/model/internal/mend"
 	"github.com/stretto/stretto/model/internal/wire"
 )
 
@@ -31,6 +32,7 @@ type Options struct {
 	MaxOutputTokens   int
 	Temperature, TopP *float64
 	// Reasoning turns thinking on, at an effort such as low, medium or high.
+	// With none, the model thinks as little as it can.
 	Reasoning string
 	// DisableCache leaves out the prompt-caching breakpoints.
 	DisableCache bool
@@ -58,7 +60,11 @@ func New(model string, opts ...Options) stretto.Model {
 	fault := config.Check("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 	client, err := newClient(config, o)
 	origin := wire.Origin{API: "anthropic", Name: config.Name()}
+	base := cmp.Or(o.BaseURL, config.Env("ANTHROPIC_BASE_URL"))
+	family := wire.Family(model, base, mend.Claude)
 	return &wire.Model{
+		Mender: &mend.Mender{Family: family, SafeKeys: true}, Enforcement: enforcement(model, family),
+		Server: wire.NewServer(config, base, cmp.Or(config.APIKey, config.Env("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")), o.HTTPClient),
 		Origin: origin, Stall: o.StallTimeout, Body: o.Body, Err: cmp.Or(fault, err),
 		Request: newEncoder(origin, model, o).request,
 		Decoder: newDecoder,

@@ -3,28 +3,19 @@ package anthropic
 import (
 	"cmp"
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/schema"
 	"github.com/stretto/stretto/model/internal/wire"
 )
 
-const (
-	defaultMaxTokens = 32_000
-	minBudget        = 1024
-)
+const defaultMaxTokens = 32_000
 
-var (
-	// These models think within a budget of tokens; later ones take an effort.
-	budgeted = regexp.MustCompile(`claude-(3|[a-z]+-4($|@|-[015]|-20))`)
-	budgets  = map[string]int{"minimal": minBudget, "low": 2048, "medium": 8192, "high": 16384}
-
-	ephemeral = json.RawMessage(`{"type":"ephemeral"}`)
-)
+var ephemeral = json.RawMessage(`{"type":"ephemeral"}`)
 
 type message struct {
 	Role    string `json:"role"`
@@ -66,8 +57,8 @@ type encoder struct {
 	options Options
 }
 
-func newEncoder(origin wire.Origin, model string, o Options) *encoder {
-	return &encoder{model: model, options: o, Rules: wire.Rules{
+func newEncoder(origin wire.Origin, model string, o Options) encoder {
+	return encoder{model: model, options: o, Rules: wire.Rules{
 		Origin: origin,
 		KeepID: func(v *stretto.VendorData) bool { return len(v.ID) <= 64 && wire.SafeID.MatchString(v.ID) },
 		Media:  wire.ImageOrPDF,
@@ -76,9 +67,11 @@ func newEncoder(origin wire.Origin, model string, o Options) *encoder {
 	}}
 }
 
-func (e *encoder) request(req stretto.ModelRequest) map[string]any {
+// request has its own copy of e, so that a plain request can turn the cache off.
+func (e encoder) request(req wire.Request) map[string]any {
+	e.options.DisableCache = e.options.DisableCache || req.Plain
 	req.Messages = e.pairServerTools(req.Messages)
-	turns := e.Turns(req)
+	turns := e.Turns(req.ModelRequest)
 	body := map[string]any{
 		"model": e.model, "stream": true, "messages": e.messages(turns),
 		"max_tokens": cmp.Or(e.options.MaxOutputTokens, defaultMaxTokens),
@@ -97,7 +90,18 @@ func (e *encoder) request(req stretto.ModelRequest) map[string]any {
 	wire.Set(body, "temperature", e.options.Temperature)
 	wire.Set(body, "top_p", e.options.TopP)
 	wire.Set(body, "container", e.container(turns))
-	e.think(body, turns)
+	thinking, effort := e.thinking(turns, req.Plain)
+	if thinking != nil {
+		body["thinking"] = thinking
+	}
+	output := map[string]any{}
+	wire.Set(output, "effort", effort)
+	if req.Output != nil {
+		output["format"] = map[string]any{"type": "json_schema", "schema": req.Output}
+	}
+	if len(output) > 0 {
+		body["output_config"] = output
+	}
 	return body
 }
 
@@ -105,7 +109,7 @@ func (e *encoder) request(req stretto.ModelRequest) map[string]any {
 // since calls are refused in a request that has no tools.
 func declare(specs []stretto.ToolSpec, turns []wire.Turn) (tools []any) {
 	for _, spec := range specs {
-		tools = append(tools, tool{spec.Name, spec.Description, wire.Schema(spec)})
+		tools = append(tools, tool{spec.Name, spec.Description, spec.Schema})
 	}
 	if len(tools) > 0 {
 		return tools
@@ -115,44 +119,15 @@ func declare(specs []stretto.ToolSpec, turns []wire.Turn) (tools []any) {
 		for _, result := range turn.Results {
 			if name := result.Call.Tool; !seen[name] {
 				seen[name] = true
-				tools = append(tools, tool{name, "No longer available.", wire.Schema(stretto.ToolSpec{})})
+				tools = append(tools, tool{name, "No longer available.", json.RawMessage(schema.AnyObject)})
 			}
 		}
 	}
 	return tools
 }
 
-func (e *encoder) think(body map[string]any, turns []wire.Turn) {
-	effort := e.options.Reasoning
-	switch {
-	case effort == "" || effort == "none":
-	case !budgeted.MatchString(e.model):
-		body["thinking"] = map[string]any{"type": "adaptive"}
-		body["output_config"] = map[string]any{"effort": effort}
-	case beganWithThinking(turns):
-		budget := min(cmp.Or(budgets[effort], budgets["high"]), cmp.Or(e.options.MaxOutputTokens, defaultMaxTokens)*3/4)
-		if budget >= minBudget {
-			body["thinking"] = map[string]any{"type": "enabled", "budget_tokens": budget}
-		}
-	}
-}
-
-// beganWithThinking reports whether the tool loop under way, if there is one,
-// opened with thinking. Thinking on a budget cannot be turned on half-way.
-func beganWithThinking(turns []wire.Turn) bool {
-	began := true
-	for _, turn := range slices.Backward(turns) {
-		if turn.Assistant {
-			began = turn.Parts[0].Type == stretto.PartReasoning
-		} else if len(turn.Results) == 0 {
-			break
-		}
-	}
-	return began
-}
-
 // container names the sandbox whose code is waiting for the last results.
-func (e *encoder) container(turns []wire.Turn) (id string) {
+func (e encoder) container(turns []wire.Turn) (id string) {
 	for _, result := range turns[len(turns)-1].Results {
 		id = cmp.Or(wire.DataOf[partData](e.Origin, result.Call).Container, id)
 	}
@@ -161,7 +136,7 @@ func (e *encoder) container(turns []wire.Turn) (id string) {
 
 // pairServerTools leaves out a server tool's use that has no result, and the
 // reverse. The last use may stand alone while the model is about to resume it.
-func (e *encoder) pairServerTools(messages []stretto.Message) []stretto.Message {
+func (e encoder) pairServerTools(messages []stretto.Message) []stretto.Message {
 	halves, resumable := map[string]int{}, -1
 	key := func(p stretto.Part) (id string, use bool) {
 		if p.Type != stretto.PartOpaque {
@@ -206,7 +181,7 @@ func (e *encoder) pairServerTools(messages []stretto.Message) []stretto.Message 
 	return messages
 }
 
-func (e *encoder) messages(turns []wire.Turn) []message {
+func (e encoder) messages(turns []wire.Turn) []message {
 	out := make([]message, len(turns))
 	serverTools := map[string]bool{}
 	for i, turn := range turns {
@@ -239,13 +214,13 @@ func (e *encoder) messages(turns []wire.Turn) []message {
 	return out
 }
 
-func (e *encoder) cache(b *block) {
+func (e encoder) cache(b *block) {
 	if !e.options.DisableCache {
 		b.CacheControl = ephemeral
 	}
 }
 
-func (e *encoder) block(p stretto.Part, serverTools map[string]bool) any {
+func (e encoder) block(p stretto.Part, serverTools map[string]bool) any {
 	switch p.Type {
 	case stretto.PartOpaque:
 		serverTools[gjson.GetBytes(e.Data(p), "id").Str] = true

@@ -16,6 +16,7 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/secret"
+	"github.com/stretto/stretto/model/internal/mend"
 	"github.com/stretto/stretto/model/internal/wire"
 )
 
@@ -71,7 +72,12 @@ func New(model string, opts ...Options) stretto.Model {
 	keyFault := chooseKey(config, &sdk)
 
 	origin := wire.Origin{API: "gemini", Name: config.Name()}
+	enforcement := wire.WithoutTools
+	if current(model) {
+		enforcement = wire.Always
+	}
 	return &wire.Model{
+		Mender: &mend.Mender{Family: mend.Gemini}, Enforcement: enforcement,
 		Origin: origin, Stall: o.StallTimeout, Body: o.Body, Err: cmp.Or(fault, keyFault),
 		Request: encoder{Origin: origin, model: model, options: o}.request,
 		Decoder: newDecoder,

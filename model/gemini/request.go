@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/stretto/stretto"
@@ -13,11 +14,19 @@ import (
 // Google's documented stand-in for the signature of a call that it did not sign.
 const unsigned = "skip_thought_signature_validator"
 
+const minProBudget = 128
+
 var (
 	// These models think within a budget of tokens, and do not insist on signatures.
 	budgeted = regexp.MustCompile(`gemini-[12]\.`)
 	budgets  = map[string]int{"minimal": 512, "low": 2048, "medium": 8192, "high": 24576}
 )
+
+// current reports whether a model is Gemini 3 or later. Those take a schema
+// beside tools, and media inside a function's response.
+func current(model string) bool {
+	return strings.Contains(model, "gemini-") && !budgeted.MatchString(model)
+}
 
 type content struct {
 	Role  string `json:"role,omitempty"`
@@ -43,6 +52,7 @@ type function struct {
 	Name        string            `json:"name"`
 	Args        json.RawMessage   `json:"args,omitempty"`
 	Response    map[string]string `json:"response,omitempty"`
+	Parts       []any             `json:"parts,omitempty"`
 	Description string            `json:"description,omitempty"`
 	Schema      json.RawMessage   `json:"parametersJsonSchema,omitempty"`
 }
@@ -53,15 +63,15 @@ type encoder struct {
 	options Options
 }
 
-func (e encoder) request(req stretto.ModelRequest) map[string]any {
-	body := map[string]any{"contents": e.contents(req)}
+func (e encoder) request(req wire.Request) map[string]any {
+	body := map[string]any{"contents": e.contents(req.ModelRequest)}
 	if !wire.Blank(req.Instructions) {
 		body["systemInstruction"] = content{Parts: []any{part{Text: &req.Instructions}}}
 	}
 	if len(req.Tools) > 0 {
 		declarations := make([]function, len(req.Tools))
 		for i, t := range req.Tools {
-			declarations[i] = function{Name: t.Name, Description: t.Description, Schema: wire.Schema(t)}
+			declarations[i] = function{Name: t.Name, Description: t.Description, Schema: t.Schema}
 		}
 		body["tools"] = []any{map[string]any{"functionDeclarations": declarations}}
 		if req.NoCalls {
@@ -72,19 +82,38 @@ func (e encoder) request(req stretto.ModelRequest) map[string]any {
 	wire.Set(generation, "maxOutputTokens", e.options.MaxOutputTokens)
 	wire.Set(generation, "temperature", e.options.Temperature)
 	wire.Set(generation, "topP", e.options.TopP)
-	switch effort := e.options.Reasoning; {
-	case effort == "":
-	case effort == "none":
-		generation["thinkingConfig"] = map[string]any{"thinkingBudget": 0}
-	case budgeted.MatchString(e.model):
-		generation["thinkingConfig"] = map[string]any{"includeThoughts": true, "thinkingBudget": cmp.Or(budgets[effort], budgets["high"])}
-	default:
-		generation["thinkingConfig"] = map[string]any{"includeThoughts": true, "thinkingLevel": strings.ToUpper(effort)}
+	if thinking := e.thinking(req.Plain); thinking != nil {
+		generation["thinkingConfig"] = thinking
+	}
+	if req.Output != nil {
+		generation["responseMimeType"], generation["responseJsonSchema"] = "application/json", req.Output
 	}
 	if len(generation) > 0 {
 		body["generationConfig"] = generation
 	}
 	return body
+}
+
+func (e encoder) thinking(plain bool) map[string]any {
+	effort := e.options.Reasoning
+	switch {
+	case effort == "", effort == "none" && plain: // how to turn it off is our guess
+		return nil
+	case effort == "none" && !strings.Contains(e.model, "-pro"):
+		return map[string]any{"thinkingBudget": 0}
+	case effort == "none" && budgeted.MatchString(e.model): // a Pro model always thinks
+		return map[string]any{"thinkingBudget": minProBudget}
+	case effort == "none":
+		return map[string]any{"thinkingLevel": "LOW"}
+	case effort == "max":
+		effort = "high"
+	}
+	thinking := map[string]any{"thinkingLevel": strings.ToUpper(effort)}
+	if budgeted.MatchString(e.model) {
+		thinking = map[string]any{"thinkingBudget": cmp.Or(budgets[effort], budgets["high"])}
+	}
+	wire.Set(thinking, "includeThoughts", !plain)
+	return thinking
 }
 
 func (e encoder) contents(req stretto.ModelRequest) (out []content) {
@@ -107,12 +136,16 @@ func (e encoder) contents(req stretto.ModelRequest) (out []content) {
 		}
 		// Responses have a turn to themselves: Vertex AI counts its parts against the calls.
 		var responses []any
-		for _, r := range turn.Results {
+		for i, r := range turn.Results {
 			key := "output"
 			if r.Failed {
 				key = "error"
 			}
-			responses = append(responses, part{FunctionResponse: &function{ID: e.id(r.Call), Name: r.Call.Tool, Response: map[string]string{key: r.Text}}})
+			response := &function{ID: e.id(r.Call), Name: r.Call.Tool, Response: map[string]string{key: r.Text}}
+			if current(e.model) && !req.Plain && !slices.ContainsFunc(r.Media, unfitForResponse) {
+				response.Parts, turn.Results[i].Media = e.parts(r.Media), nil
+			}
+			responses = append(responses, part{FunctionResponse: response})
 		}
 		for _, parts := range [][]any{responses, e.parts(append(turn.Attachments(), turn.Parts...))} {
 			if len(parts) > 0 {
@@ -121,6 +154,10 @@ func (e encoder) contents(req stretto.ModelRequest) (out []content) {
 		}
 	}
 	return out
+}
+
+func unfitForResponse(p stretto.Part) bool {
+	return p.Type != stretto.PartMedia || !wire.ImageOrPDF(p.MediaType)
 }
 
 // id is empty unless this model gave the call one. Others match by order, and Vertex AI refuses ids.

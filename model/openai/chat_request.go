@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/model/internal/mend"
 	"github.com/stretto/stretto/model/internal/wire"
 )
 
@@ -44,6 +45,7 @@ type chatEncoder struct {
 	model     string
 	options   Options
 	dialect   Dialect
+	family    mend.Family
 	atMistral bool // the server is Mistral's own, not just the model
 }
 
@@ -53,17 +55,24 @@ func (e chatEncoder) mistralRules() bool {
 }
 
 // request has its own copy of e, so that a transcript can settle the dialect.
-func (e chatEncoder) request(req stretto.ModelRequest) map[string]any {
+func (e chatEncoder) request(req wire.Request) map[string]any {
 	if e.dialect == "" {
 		e.dialect = e.heardDialect(req.Messages)
 	}
-	body := map[string]any{"model": e.model, "stream": true, "messages": e.messages(req)}
-	if !e.atMistral { // it refuses the field, and reports usage anyway
+	messages := e.messages(req.ModelRequest)
+	if e.dialect == DialectOpenRouter && e.family == mend.Claude && !e.options.DisableCache && !req.Plain {
+		markForCache(messages)
+	}
+	body := map[string]any{"model": e.model, "stream": true, "messages": messages}
+	if req.Output != nil {
+		body["response_format"] = map[string]any{"type": "json_schema", "json_schema": answerFormat(req)}
+	}
+	if !e.atMistral && !req.Plain { // Mistral refuses the field, and reports usage anyway
 		body["stream_options"] = map[string]any{"include_usage": true}
 	}
 	var tools []any
 	for _, t := range req.Tools {
-		function := chatFunction{Name: t.Name, Description: t.Description, Parameters: wire.Schema(t)}
+		function := chatFunction{Name: t.Name, Description: t.Description, Parameters: t.Schema}
 		tools = append(tools, map[string]any{"type": "function", "function": function})
 	}
 	if len(tools) > 0 {
@@ -158,6 +167,9 @@ func (e chatEncoder) assistant(parts []stretto.Part) chatMessage {
 	case e.dialect == DialectOpenAI || e.dialect == DialectMistral || e.dialect == DialectGroq:
 		m.ReasoningDetails = nil
 	case e.dialect == DialectDeepSeek || field == "reasoning_content":
+		if reasoning == "" && len(m.ToolCalls) > 0 {
+			reasoning = " " // Kimi takes an empty one for a missing one
+		}
 		m.ReasoningContent = &reasoning
 	case field == "reasoning" && len(m.ReasoningDetails) == 0:
 		m.Reasoning = reasoning
@@ -166,6 +178,30 @@ func (e chatEncoder) assistant(parts []stretto.Part) chatMessage {
 		m.ToolCalls[0].ExtraContent = unsignedCall
 	}
 	return m
+}
+
+// markForCache puts Claude's breakpoints where its own adapter does: on the
+// system prompt, and at the end of the user's last two turns.
+func markForCache(messages []chatMessage) {
+	turns := 0
+	for i, m := range slices.Backward(messages) {
+		ends := m.Role != "assistant" && (i == len(messages)-1 || messages[i+1].Role == "assistant")
+		if m.Role != "system" && (!ends || turns == 2) {
+			continue
+		}
+		turns++
+		blocks, ok := m.Content.([]map[string]any)
+		if !ok {
+			blocks = []map[string]any{{"type": "text", "text": m.Content}}
+		}
+		for _, b := range slices.Backward(blocks) {
+			if b["type"] == "text" { // OpenRouter reads the mark nowhere else
+				b["cache_control"] = map[string]any{"type": "ephemeral"}
+				break
+			}
+		}
+		messages[i].Content = blocks
+	}
 }
 
 // lacksSignature finds Claude's thinking from a stream that broke before signing it.
@@ -178,7 +214,7 @@ func lacksSignature(detail json.RawMessage) bool {
 func chatContent(parts []stretto.Part) any {
 	var (
 		texts []string
-		list  []any
+		list  []map[string]any
 	)
 	for _, p := range parts {
 		switch {

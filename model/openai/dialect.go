@@ -28,6 +28,7 @@ var (
 	domains  = map[string]Dialect{
 		"openai.com": DialectOpenAI, "openai.azure.com": DialectOpenAI, "mistral.ai": DialectMistral, "deepseek.com": DialectDeepSeek,
 		"groq.com": DialectGroq, "openrouter.ai": DialectOpenRouter, "generativelanguage.googleapis.com": DialectGemini,
+		"moonshot.ai": DialectDeepSeek, "moonshot.cn": DialectDeepSeek, "kimi.com": DialectDeepSeek,
 	}
 	// Mistral's rules are in its chat template, so they hold whoever serves the model.
 	mistralModel = regexp.MustCompile(`(?i)(mis|mix|codes|devs|minis|magis|pix|vox)tral`)
@@ -60,8 +61,10 @@ func modelDialect(baseURL, model string) Dialect {
 	switch {
 	case mistralModel.MatchString(model):
 		return DialectMistral
-	case strings.HasPrefix(model, "deepseek-"):
+	case strings.HasPrefix(model, "deepseek-") || strings.HasPrefix(model, "kimi-"):
 		return DialectDeepSeek
+	case strings.HasPrefix(model, "gemini-"):
+		return DialectGemini
 	case baseURL == "" || openAIModel.MatchString(model):
 		return DialectOpenAI
 	}

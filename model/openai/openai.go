@@ -8,6 +8,7 @@ import (
 	"context"
 	"encoding/base64"
 	"net/http"
+	"regexp"
 	"strings"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/model/internal/mend"
 	"github.com/stretto/stretto/model/internal/wire"
 )
 
@@ -38,6 +40,8 @@ type Options struct {
 	Temperature, TopP *float64
 	// Reasoning is an effort such as low, medium or high.
 	Reasoning string
+	// DisableCache leaves out the prompt-caching breakpoints that Claude gets through OpenRouter.
+	DisableCache bool
 
 	Headers map[string]string
 	// Body is laid over each request: objects merge, lists such as tools are
@@ -58,7 +62,10 @@ func NewChat(model string, opts ...Options) stretto.Model {
 	m, base := newModel("openai-chat", "chat/completions", model, o)
 	dialect, err := serverDialect(o, base)
 	m.Err = cmp.Or(m.Err, err)
-	m.Request = chatEncoder{Origin: m.Origin, model: model, options: o, dialect: cmp.Or(dialect, modelDialect(base, model)), atMistral: dialect == DialectMistral}.request
+	if dialect == DialectDeepSeek || dialect == DialectGroq { // the one takes no schema, the other none in a stream
+		m.Enforcement = wire.Never
+	}
+	m.Request = chatEncoder{Origin: m.Origin, model: model, options: o, dialect: cmp.Or(dialect, modelDialect(base, model)), atMistral: dialect == DialectMistral, family: m.Mender.Family}.request
 	m.Decoder = newChatDecoder
 	return m
 }
@@ -81,7 +88,10 @@ func newModel(api, path, model string, o Options) (m *wire.Model, baseURL string
 	fault := config.Check("OPENAI_API_KEY", "OPENAI_ADMIN_KEY")
 	baseURL = cmp.Or(o.BaseURL, config.Env("OPENAI_BASE_URL"))
 	client, err := newClient(config, o, baseURL)
+	family := wire.Family(model, baseURL, mend.OpenAI)
 	return &wire.Model{
+		Mender: &mend.Mender{Family: family, SafeKeys: family == mend.Claude}, Enforcement: enforcement(model, family),
+		Server: wire.NewServer(config, baseURL, cmp.Or(config.APIKey, config.Env("OPENAI_API_KEY")), o.HTTPClient),
 		Origin: wire.Origin{API: api, Name: config.Name()}, Stall: o.StallTimeout, Body: o.Body, Err: cmp.Or(fault, err),
 		Send: func(ctx context.Context, body []byte) (res *http.Response, err error) {
 			err = client.Post(ctx, path, body, &res)
@@ -121,6 +131,25 @@ func newClient(config wire.Config, o Options, baseURL string) (*sdk.Client, erro
 		return new(sdk.NewClient(options...)), nil
 	}
 	return &sdk.Client{Options: options}, nil
+}
+
+var takesNoSchema = regexp.MustCompile(`gpt-(3|4($|-))`)
+
+// enforcement trusts only OpenAI's own models to call tools under a schema.
+// Others are held to it from the first token, or are made to call a tool that stands for it.
+func enforcement(model string, family mend.Family) wire.Enforcement {
+	switch {
+	case family != mend.OpenAI:
+		return wire.WithoutTools
+	case takesNoSchema.MatchString(model):
+		return wire.Never
+	}
+	return wire.Always
+}
+
+// answerFormat is what both APIs say of an answer's schema.
+func answerFormat(req wire.Request) map[string]any {
+	return map[string]any{"name": "answer", "schema": req.Output, "strict": req.Strict}
 }
 
 func dataURL(p stretto.Part) string {

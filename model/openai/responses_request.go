@@ -38,15 +38,20 @@ type responsesEncoder struct {
 	options Options
 }
 
-func (e responsesEncoder) request(req stretto.ModelRequest) map[string]any {
-	body := map[string]any{"model": e.model, "stream": true, "store": false, "input": e.input(req)}
-	if !neverReasons.MatchString(e.model) {
+func (e responsesEncoder) request(req wire.Request) map[string]any {
+	body := map[string]any{"model": e.model, "stream": true, "store": false, "input": e.input(req.ModelRequest)}
+	if req.Output != nil {
+		format := answerFormat(req)
+		format["type"] = "json_schema"
+		body["text"] = map[string]any{"format": format}
+	}
+	if !neverReasons.MatchString(e.model) && !req.Plain {
 		body["include"] = []any{"reasoning.encrypted_content"}
 	}
 	var tools []any
 	for _, t := range req.Tools {
 		// Strict, the default, would make every optional argument required.
-		tools = append(tools, map[string]any{"type": "function", "name": t.Name, "description": t.Description, "parameters": wire.Schema(t), "strict": false})
+		tools = append(tools, map[string]any{"type": "function", "name": t.Name, "description": t.Description, "parameters": t.Schema, "strict": false})
 	}
 	if len(tools) > 0 {
 		body["tools"] = tools
@@ -59,7 +64,11 @@ func (e responsesEncoder) request(req stretto.ModelRequest) map[string]any {
 	wire.Set(body, "temperature", e.options.Temperature)
 	wire.Set(body, "top_p", e.options.TopP)
 	if effort := e.options.Reasoning; effort != "" {
-		body["reasoning"] = map[string]any{"effort": effort, "summary": "auto"}
+		reasoning := map[string]any{"effort": effort}
+		if effort != "none" && !req.Plain {
+			reasoning["summary"] = "auto"
+		}
+		body["reasoning"] = reasoning
 	}
 	return body
 }

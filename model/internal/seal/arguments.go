@@ -70,9 +70,9 @@ func (a *arguments) settle() (string, Kind) {
 	return s[from:], Classify(s[from:])
 }
 
-// sameObject compares two valid objects, as a server that sends a call again
+// SameObject compares two valid objects, as a server that sends a call again
 // may have encoded it again.
-func sameObject(a, b string) bool {
+func SameObject(a, b string) bool {
 	decode := func(s string) (v any) {
 		d := json.NewDecoder(strings.NewReader(s))
 		d.UseNumber()

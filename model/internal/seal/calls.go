@@ -154,7 +154,7 @@ func (cs *Calls) begins(name string) bool {
 func (c *call) repeats() bool {
 	for twin, n := c.twin, 0; twin != nil && n < maxTwins; twin, n = twin.twin, n+1 {
 		mine, theirs := c.args.text.String(), twin.args.text.String()
-		if c.args.blank() || strings.HasPrefix(theirs, mine) || c.args.complete && sameObject(mine, theirs) {
+		if c.args.blank() || strings.HasPrefix(theirs, mine) || c.args.complete && SameObject(mine, theirs) {
 			return true
 		}
 	}

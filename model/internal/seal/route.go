@@ -38,7 +38,7 @@ func (cs *Calls) route(d Delta) *call {
 	// A piece cannot belong to a finished call while another waits for one,
 	// unless it is that call's arguments over again.
 	if d.Name == "" && trim(d.Arguments) != "" && byIndex.args.final() && cs.unfinished(cs.last) &&
-		!sameObject(d.Arguments, byIndex.args.text.String()) {
+		!SameObject(d.Arguments, byIndex.args.text.String()) {
 		return cs.last
 	}
 	return cs.routeByName(d, byIndex)

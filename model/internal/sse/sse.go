@@ -63,6 +63,8 @@ func (r *Reader) Next() (Event, error) {
 			value = line
 		case field == "data":
 			value = strings.TrimPrefix(value, " ")
+		case first && field == "error": // llama.cpp and GPUStack
+			r.name = field
 		case first && opensJSON(line):
 			bare, value = true, line
 		case first:

@@ -119,7 +119,7 @@ func encode(body, extra map[string]any) ([]byte, error) {
 	e := json.NewEncoder(&out)
 	e.SetEscapeHTML(false)
 	err := e.Encode(merge(body, extra))
-	return out.Bytes(), err
+	return wellFormed(out.Bytes()), err
 }
 
 // merge lays extra over body: objects merge, lists are joined, nil removes.

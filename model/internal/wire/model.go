@@ -17,6 +17,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/model/internal/mend"
 	"github.com/stretto/stretto/model/internal/sse"
 )
 
@@ -47,7 +48,11 @@ type Model struct {
 	// Err, a fault in the configuration, is the answer to every request.
 	Err error
 
-	Request func(stretto.ModelRequest) map[string]any
+	Mender      *mend.Mender
+	Enforcement Enforcement
+	Server      *Server
+
+	Request func(Request) map[string]any
 	// Send returns the response, whatever its status, if there was one.
 	Send    func(ctx context.Context, body []byte) (*http.Response, error)
 	Decoder func(*Reply, stretto.ModelRequest) Decoder
@@ -73,17 +78,18 @@ func (m *Model) stream(ctx context.Context, req stretto.ModelRequest, yield func
 	if err := cmp.Or(m.Err, ctx.Err()); err != nil {
 		return err
 	}
-	body, err := encode(m.Request(req), m.Body)
+	prepared, names := m.prepare(req)
+	body, err := encode(m.Request(prepared), m.Body)
 	if err != nil {
 		return Fatal("cannot encode the request: %v", err)
 	}
 	conn := newConnection(ctx, cmp.Or(m.Stall, defaultStall))
 	defer conn.close()
-	if err := conn.open(m.Send, body); err != nil {
+	if err := conn.open(m.send, body); err != nil {
 		return err
 	}
 
-	reply := &Reply{Origin: m.Origin, MaxArgumentBytes: cmp.Or(max(req.MaxArgumentBytes, 0), defaultArgumentBytes)}
+	reply := &Reply{Origin: m.Origin, names: names, MaxArgumentBytes: cmp.Or(max(req.MaxArgumentBytes, 0), defaultArgumentBytes)}
 	decoder := m.Decoder(reply, req)
 	eventBytes := max(minEventBytes, 3*reply.MaxArgumentBytes)
 	reader := sse.NewReader(conn, eventBytes)
@@ -101,7 +107,9 @@ func (m *Model) stream(ctx context.Context, req stretto.ModelRequest, yield func
 		case err != nil:
 			return err
 		case event.Data != "":
-			events++
+			if events++; events == 1 && m.Server != nil {
+				m.Server.identify(gjson.Get(event.Data, "system_fingerprint").Str)
+			}
 			dispatch(decoder, reply, event)
 		}
 		if idle++; reply.progressed {
@@ -120,6 +128,14 @@ func (m *Model) stream(ctx context.Context, req stretto.ModelRequest, yield func
 		reply.chunks = reply.chunks[:0]
 	}
 	return reply.err
+}
+
+func (m *Model) send(ctx context.Context, body []byte) (*http.Response, error) {
+	res, err := m.Send(ctx, body)
+	if res != nil {
+		m.Server.heard(res)
+	}
+	return res, err
 }
 
 func end(decoder Decoder, reply *Reply, done bool) {

@@ -6,12 +6,14 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/text"
+	"github.com/stretto/stretto/model/internal/mend"
 	"github.com/stretto/stretto/model/internal/seal"
 )
 
 const (
 	minHeldBytes      = 32 << 20
 	maxMalformedBytes = 2000
+	maxTwins          = 32 // how many calls with one id are compared
 	// EntryBytes is what a decoder holds for a block or an item, however small.
 	EntryBytes = 512
 )
@@ -62,6 +64,10 @@ type Reply struct {
 	Origin
 	MaxArgumentBytes int
 
+	names map[string]mend.Names      // by tool, for arguments that were renamed for the vendor
+	calls map[[2]string][]sealedCall // by id and name
+	tag   thinkTag
+
 	chunks     []stretto.Chunk
 	parts      int
 	held       int
@@ -71,8 +77,24 @@ type Reply struct {
 	err        error
 }
 
+type sealedCall struct {
+	arguments string
+	slot      Slot
+}
+
 // Text appends to a text or reasoning part, which it begins if need be.
 func (r *Reply) Text(slot *Slot, kind stretto.PartType, s string) {
+	switch {
+	case s == "":
+	case kind == stretto.PartText:
+		r.write(slot, kind, r.untag(s))
+	default:
+		r.release(&Slot{})
+		r.write(slot, kind, s)
+	}
+}
+
+func (r *Reply) write(slot *Slot, kind stretto.PartType, s string) {
 	if s == "" {
 		return
 	}
@@ -85,6 +107,9 @@ func (r *Reply) Text(slot *Slot, kind stretto.PartType, s string) {
 
 // Sign sets a part's vendor data. If the part has not begun, it is added with no text.
 func (r *Reply) Sign(slot *Slot, kind stretto.PartType, vendor *stretto.VendorData) {
+	if kind == stretto.PartText {
+		r.release(slot)
+	}
 	if !slot.Taken() {
 		*slot = r.add(stretto.Part{Type: kind, Vendor: vendor})
 		return
@@ -99,6 +124,7 @@ func (r *Reply) Opaque(block any) {
 }
 
 // Call seals a call. Arguments that are not an object are reported, never repaired.
+// A call that repeats the id, name and arguments of another is that call.
 func (r *Reply) Call(name, arguments string, vendor *stretto.VendorData) Slot {
 	if !r.Fits(len(arguments)) {
 		return Slot{}
@@ -106,12 +132,27 @@ func (r *Reply) Call(name, arguments string, vendor *stretto.VendorData) Slot {
 	part := stretto.Part{Type: stretto.PartCall, Tool: strings.Clone(name), Arguments: json.RawMessage("{}"), Vendor: vendor}
 	switch seal.Classify(arguments) {
 	case seal.Object:
-		part.Arguments = json.RawMessage(strings.TrimSpace(arguments))
+		part.Arguments = r.names[name].Apply(json.RawMessage(strings.TrimSpace(arguments)))
 	case seal.Cut, seal.Malformed:
 		part.Text = text.Clip(arguments, maxMalformedBytes)
 	case seal.Blank:
 	}
-	return r.add(part)
+	if vendor.ID == "" || part.Text != "" {
+		return r.add(part)
+	}
+	key, arguments := [2]string{vendor.ID, part.Tool}, string(part.Arguments)
+	twins := r.calls[key]
+	for _, twin := range twins[max(len(twins)-maxTwins, 0):] {
+		if seal.SameObject(twin.arguments, arguments) {
+			return twin.slot
+		}
+	}
+	if r.calls == nil {
+		r.calls = map[[2]string][]sealedCall{}
+	}
+	slot := r.add(part)
+	r.calls[key] = append(twins, sealedCall{arguments, slot})
+	return slot
 }
 
 // Fits fails the reply if arguments of n bytes are past the limit.
@@ -142,6 +183,7 @@ func (r *Reply) Usage(u stretto.Usage) {
 
 // Stop ends the reply. Why is for a refusal.
 func (r *Reply) Stop(reason stretto.StopReason, why string) {
+	r.release(&Slot{})
 	r.emit(stretto.Chunk{Kind: stretto.ChunkStop, Stop: reason, Part: stretto.Part{Text: why}})
 	r.stopped = r.err == nil
 }
@@ -162,6 +204,7 @@ func (r *Reply) take() Slot {
 }
 
 func (r *Reply) add(part stretto.Part) Slot {
+	r.release(&Slot{})
 	slot := r.take()
 	r.Hold(len(part.Tool) + len(part.Arguments) + len(part.Vendor.ID) + len(part.Vendor.Data))
 	r.emit(stretto.Chunk{Kind: stretto.ChunkPart, Index: slot.position - 1, Part: part})

@@ -2,7 +2,6 @@ package wire
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"hash/fnv"
 	"regexp"
@@ -114,9 +113,7 @@ func (t *tidier) assistant(parts []stretto.Part) {
 		case p.Type == stretto.PartCall:
 			waiting[p.Call] = len(results)
 			p.Call, p.Tool, p.Text = t.id(p), t.name(p.Tool), ""
-			if len(p.Arguments) == 0 || string(p.Arguments) == "null" {
-				p.Arguments = json.RawMessage("{}")
-			}
+			p.Arguments = sendable(p.Arguments)
 			results = append(results, Result{Call: p, Text: "No result was recorded for this call.", Failed: true})
 		case p.Type == stretto.PartText && !Blank(p.Text):
 		case p.Type == stretto.PartMedia || p.Type == stretto.PartResult || !t.Keep(p):
@@ -208,12 +205,4 @@ func (t Turn) Attachments() (parts []stretto.Part) {
 		}
 	}
 	return parts
-}
-
-// Schema returns a tool's schema, or that of a tool without arguments.
-func Schema(tool stretto.ToolSpec) json.RawMessage {
-	if len(tool.Schema) == 0 {
-		return json.RawMessage(`{"type":"object","properties":{}}`)
-	}
-	return tool.Schema
 }
