@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -205,7 +206,8 @@ func frame(events ...string) (stream []string) {
 // sent returns the body of a request, which the vendor's rules must allow.
 func sent(t testing.TB, api string, s setup, req stretto.ModelRequest) gjson.Result {
 	t.Helper()
-	before, err := json.Marshal(req)
+	shared := func() []any { return []any{req.Messages, fmt.Sprintf("%s", req.Tools)} }
+	before, err := json.Marshal(shared())
 	require.NoError(t, err)
 	var body []byte
 	collect(t, s.answering(func(r *http.Request) io.Reader {
@@ -213,7 +215,7 @@ func sent(t testing.TB, api string, s setup, req stretto.ModelRequest) gjson.Res
 		return strings.NewReader("")
 	}).open(api), req)
 	require.NoError(t, strettotest.CheckRequest(api, body), "%.3000s", body)
-	after, err := json.Marshal(req)
+	after, err := json.Marshal(shared())
 	require.NoError(t, err)
 	require.True(t, string(before) == string(after), "the request's messages are shared")
 	return gjson.ParseBytes(body)

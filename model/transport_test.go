@@ -120,6 +120,7 @@ func TestAnUnreachableServerIsNamedAndRetryable(t *testing.T) {
 		assert.Equal(t, "local/m", fmt.Sprint(m))
 		e := collect(t, m, ask()).failure(t)
 		assert.True(t, e.Retryable)
+		assert.True(t, e.Unreachable)
 		assert.Contains(t, e.Error(), "local/m: cannot reach "+server.URL)
 		assert.Contains(t, e.Message, "check that the server is running")
 	})

@@ -21,13 +21,14 @@ var (
 // CheckRequest returns the reason for which the API's vendor would refuse a
 // request with this body, or nil. It knows the rules about transcripts: how
 // calls pair with results, what ids and names may be, what may not be empty,
-// and that signed reasoning comes back unchanged.
+// and that signed reasoning comes back unchanged. It also knows the commonest
+// rules about schemas, and that text must be Unicode.
 func CheckRequest(api string, body []byte) error {
 	format, ok := formats[api]
 	if !ok {
 		return fmt.Errorf("unknown API %q: use %s, %s, %s or %s", api, Anthropic, OpenAIChat, OpenAIResponses, Gemini)
 	}
-	_, err := format.decode(body)
+	_, err := format.read(body)
 	return err
 }
 

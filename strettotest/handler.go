@@ -2,6 +2,7 @@ package strettotest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,6 +21,22 @@ type format struct {
 	decode    func(body []byte) (*wireRequest, error)
 	encoder   func(out *response, req *wireRequest) encoder
 	errorBody func(f *failure) string
+	schemas   schemaRules
+}
+
+// read decodes a request, or gives the reason for which the vendor would refuse it.
+func (f format) read(body []byte) (*wireRequest, error) {
+	req, err := f.decode(body)
+	if err != nil {
+		return nil, err
+	}
+	err = cmp.Or(checkText(body), f.schemas.check(body))
+	for _, m := range req.Messages {
+		for _, p := range m.Parts {
+			err = cmp.Or(err, checkText(p.Arguments)) // OpenAI's formats have them in a string
+		}
+	}
+	return req, err
 }
 
 // encoder writes one reply, as a stream of events or whole.
@@ -30,10 +47,10 @@ type encoder interface {
 }
 
 var formats = map[string]format{
-	Anthropic:       {decodeAnthropic, newAnthropicEncoder, anthropicError},
-	OpenAIChat:      {decodeChat, newChatEncoder, openAIError},
-	OpenAIResponses: {decodeResponses, newResponsesEncoder, openAIError},
-	Gemini:          {decodeGemini, newGeminiEncoder, geminiError},
+	Anthropic:       {decodeAnthropic, newAnthropicEncoder, anthropicError, anthropicSchemas},
+	OpenAIChat:      {decodeChat, newChatEncoder, openAIError, chatSchemas},
+	OpenAIResponses: {decodeResponses, newResponsesEncoder, openAIError, responsesSchemas},
+	Gemini:          {decodeGemini, newGeminiEncoder, geminiError, geminiSchemas},
 }
 
 // Handler plays a script in the format that the end of the request's path
@@ -61,7 +78,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	var req *wireRequest
 	if err == nil {
-		req, err = format.decode(body)
+		req, err = format.read(body)
 	}
 	if err != nil {
 		h.record(Request{}, fmt.Errorf("%s: %w", api, err))

@@ -54,7 +54,7 @@ func modernise(s *object) {
 			kinds = append(kinds, "null")
 		}
 		for key, null := range map[string]string{"enum": "null", "anyOf": `{"type":"null"}`, "oneOf": `{"type":"null"}`} {
-			if members := raws(s.get(key)); len(members) > 0 {
+			if members := raws(elements(s.get(key))); len(members) > 0 {
 				s.set(key, list(unique(append(members, null))))
 			}
 		}
@@ -145,8 +145,8 @@ func all(values []gjson.Result, test func(gjson.Result) bool) bool {
 	return len(values) > 0 && !slices.ContainsFunc(values, func(v gjson.Result) bool { return !test(v) })
 }
 
-func raws(value gjson.Result) (out []string) {
-	for _, member := range elements(value) {
+func raws(values []gjson.Result) (out []string) {
+	for _, member := range values {
 		out = append(out, member.Raw)
 	}
 	return out

@@ -1,6 +1,6 @@
 // Package mend rewrites a JSON Schema into what a vendor takes. A tool's
-// schema is only ever loosened, and what is taken out of it is told in a
-// description: arguments are checked against the original.
+// schema still takes all the arguments that it describes, and what is left out
+// of it is told in a description: calls are checked against the original.
 package mend
 
 import (
@@ -27,6 +27,7 @@ const (
 
 const (
 	maxCachedBytes = 16 << 20
+	maxOutputBytes = 64 << 10 // of a schema that is worth compiling
 	maxKey         = 64
 	// Claude compiles no answer's schema with more of these.
 	maxOptional, maxUnions = 24, 16
@@ -87,6 +88,9 @@ func (m *Mender) Tool(schema json.RawMessage) Tool {
 // Output mends an answer's schema. Objects are closed to properties that they
 // do not list. Nothing else that the original allows is ruled out.
 func (m *Mender) Output(schema json.RawMessage) Output {
+	if len(schema) > maxOutputBytes {
+		return Output{}
+	}
 	return m.outputs.get(schema, func(raw string) Output {
 		w := newWalker(raw, m.Family)
 		w.inline, w.output = true, true

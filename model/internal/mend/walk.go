@@ -271,7 +271,7 @@ func (w *walker) items(s *object) {
 		kinds = append(kinds, w.child(member))
 	}
 	if len(tuple) > 0 {
-		s.note("in order: " + list(kinds))
+		s.note("in order: " + list(raws(tuple)))
 		w.unions++
 	}
 	if len(tuple) == 0 || rest.IsObject() {
@@ -286,6 +286,10 @@ func (w *walker) alternatives(s *object) {
 	if len(branches) == 0 {
 		branches = elements(s.get("oneOf"))
 	}
+	if len(branches) > 0 && s.has("items") { // they can only narrow what the array has said
+		s.note("one of: " + list(raws(branches)))
+		branches = nil
+	}
 	var kinds []string
 	for _, branch := range branches {
 		if branch.Type == gjson.False {
@@ -296,16 +300,13 @@ func (w *walker) alternatives(s *object) {
 		if kind.untyped() && s.has("type") {
 			kind.set("type", s.get("type").Raw)
 		}
-		if s.has("items") && kind.is("array") && !kind.has("items") {
-			kind.set("items", s.get("items").Raw)
-		}
 		kinds = append(kinds, w.child(gjson.Parse(kind.String())))
 	}
 	if s.remove("oneOf"); len(kinds) == 0 {
 		s.remove("anyOf")
 	} else {
 		s.set("anyOf", list(kinds))
-		s.remove("type", "items")
+		s.remove("type")
 	}
 	if len(kinds) > 0 || s.get("type").IsArray() {
 		w.unions++
