@@ -106,3 +106,11 @@ func TestCallsWithoutTheirReasoningAndVendorDataStillGoBack(t *testing.T) {
 		assert.Equal(t, c.want, sent(t, c.api, setup{model: c.model, reasoning: "high"}, req).Get(c.path).Raw, c.model)
 	}
 }
+
+func TestLlamaCppGetsAnAnswersSchemaInTheFieldThatItReads(t *testing.T) {
+	req := ask()
+	req.Output = json.RawMessage(property(`{"type":"string"}`))
+	for provider, want := range map[string]bool{"llama.cpp": true, "vllm": false} {
+		assert.Equal(t, want, sent(t, responsesAPI, setup{provider: provider}, req).Get(answerSchema[chatAPI]).Exists(), provider)
+	}
+}

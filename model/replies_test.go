@@ -124,3 +124,12 @@ func TestAnErrorsWordsOverruleItsStatus(t *testing.T) {
 		}
 	}
 }
+
+func TestAResponseThatUsedAllItsTokensWasCutOffThoughItIsCalledCompleted(t *testing.T) {
+	url := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, firstEvent(responsesAPI), frame(`{"type":"response.completed","response":{"status":"completed","usage":{"output_tokens":4}}}`)[0])
+	})
+	for limit, want := range map[int]stretto.StopReason{0: stretto.StopEnd, 4: stretto.StopLength, 5: stretto.StopEnd} {
+		assert.Equal(t, want, collect(t, setup{url: url, maxTokens: limit}.open(responsesAPI), ask()).stop, limit)
+	}
+}

@@ -65,7 +65,7 @@ func (e chatEncoder) request(req wire.Request) map[string]any {
 	}
 	body := map[string]any{"model": e.model, "stream": true, "messages": messages}
 	if req.Output != nil {
-		body["response_format"] = map[string]any{"type": "json_schema", "json_schema": answerFormat(req)}
+		body["response_format"] = responseFormat(req)
 	}
 	if !e.atMistral && !req.Plain { // Mistral refuses the field, and reports usage anyway
 		body["stream_options"] = map[string]any{"include_usage": true}
@@ -94,6 +94,10 @@ func (e chatEncoder) request(req wire.Request) map[string]any {
 		wire.Set(body, "reasoning_effort", effort)
 	}
 	return body
+}
+
+func responseFormat(req wire.Request) map[string]any {
+	return map[string]any{"type": "json_schema", "json_schema": answerFormat(req)}
 }
 
 func (e chatEncoder) heardDialect(messages []stretto.Message) Dialect {

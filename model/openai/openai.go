@@ -75,8 +75,10 @@ func NewChat(model string, opts ...Options) stretto.Model {
 func NewResponses(model string, opts ...Options) stretto.Model {
 	o := wire.One(opts)
 	m, _ := newModel("openai-responses", "responses", model, o)
-	m.Request = responsesEncoder{Origin: m.Origin, model: model, options: o}.request
-	m.Decoder = newResponsesDecoder
+	m.Request = responsesEncoder{Origin: m.Origin, model: model, options: o, server: m.Server}.request
+	m.Decoder = func(reply *wire.Reply, _ stretto.ModelRequest) wire.Decoder {
+		return &responsesDecoder{reply: reply, maxOutput: int64(o.MaxOutputTokens), byIndex: map[int64]*item{}}
+	}
 	return m
 }
 

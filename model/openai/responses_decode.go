@@ -47,10 +47,8 @@ type responsesDecoder struct {
 	spoke   bool
 	ended   bool // the terminal event has come
 	refusal strings.Builder
-}
 
-func newResponsesDecoder(reply *wire.Reply, _ stretto.ModelRequest) wire.Decoder {
-	return &responsesDecoder{reply: reply, byIndex: map[int64]*item{}}
+	maxOutput int64
 }
 
 func (d *responsesDecoder) Event(name string, event gjson.Result) {
@@ -271,7 +269,8 @@ func (d *responsesDecoder) finish(response gjson.Result, event string) {
 	switch {
 	case d.refusal.Len() > 0 || response.Get("incomplete_details.reason").Str == "content_filter":
 		stop = stretto.StopRefusal
-	case is("incomplete"):
+	// llama.cpp calls a response that it cut off completed.
+	case is("incomplete"), len(d.calls) == 0 && d.maxOutput > 0 && response.Get("usage.output_tokens").Int() == d.maxOutput:
 		stop = stretto.StopLength
 	case slices.ContainsFunc(d.calls[d.sealed:], func(it *item) bool { return it.cut || it == d.last && seal.Classify(it.text()) == seal.Cut }):
 		stop = stretto.StopLength

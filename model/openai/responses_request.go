@@ -36,6 +36,7 @@ type responsesEncoder struct {
 	wire.Origin
 	model   string
 	options Options
+	server  *wire.Server
 }
 
 func (e responsesEncoder) request(req wire.Request) map[string]any {
@@ -44,6 +45,9 @@ func (e responsesEncoder) request(req wire.Request) map[string]any {
 		format := answerFormat(req)
 		format["type"] = "json_schema"
 		body["text"] = map[string]any{"format": format}
+		if e.server.IsLlamaCpp() { // it reads only the field of Chat Completions
+			body["response_format"] = responseFormat(req)
+		}
 	}
 	if !neverReasons.MatchString(e.model) && !req.Plain {
 		body["include"] = []any{"reasoning.encrypted_content"}

@@ -30,11 +30,13 @@ type serverKind struct {
 	window func(*Server, context.Context) int64
 }
 
+var llamaCpp = &serverKind{regexp.MustCompile(`(?i)llama[-_. ]?(cpp|server)|^b\d+-[0-9a-f]{7,}$`), func(s *Server, ctx context.Context) int64 {
+	return s.ask(ctx, "/props?model="+url.QueryEscape(s.model), nil).Get("default_generation_settings.n_ctx").Int()
+}}
+
 var serverKinds = []*serverKind{
 	{regexp.MustCompile(`(?i)ollama`), (*Server).ollamaWindow},
-	{regexp.MustCompile(`(?i)llama[-_. ]?(cpp|server)|^b\d+-[0-9a-f]{7,}$`), func(s *Server, ctx context.Context) int64 {
-		return s.ask(ctx, "/props?model="+url.QueryEscape(s.model), nil).Get("default_generation_settings.n_ctx").Int()
-	}},
+	llamaCpp,
 	{regexp.MustCompile(`(?i)vllm`), func(s *Server, ctx context.Context) int64 {
 		return s.entry(s.ask(ctx, "/v1/models", nil).Get("data"), "id").Get("max_model_len").Int()
 	}},
@@ -92,14 +94,17 @@ func (s *Server) identify(name string) {
 	}
 }
 
-func (s *Server) local() bool {
+func (s *Server) known() *serverKind {
 	if s == nil {
-		return false
+		return nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.kind != nil
+	return s.kind
 }
+
+// IsLlamaCpp reports whether the server is known to be llama.cpp's.
+func (s *Server) IsLlamaCpp() bool { return s.known() == llamaCpp }
 
 // heard takes a model request's response. A server that could not tell its
 // window before its first may since have started, or loaded the model.
@@ -119,7 +124,7 @@ func (s *Server) heard(res *http.Response) {
 // ContextWindow returns the tokens that a local server has room for, or zero.
 func (m *Model) ContextWindow(ctx context.Context) int {
 	s := m.Server
-	if m.Err != nil || !s.local() {
+	if m.Err != nil || s.known() == nil {
 		return 0
 	}
 	s.mu.Lock()
