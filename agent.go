@@ -22,7 +22,8 @@ type Agent struct {
 	// Fallbacks are tried in order when Model keeps failing or refuses the request.
 	Fallbacks []Model
 	// ContextWindow is the model's window in tokens. Older messages are
-	// summarised as it fills. Zero means 200,000.
+	// summarised as it fills. Zero means what the model's server says, or else
+	// 200,000. A smaller figure from the server wins.
 	ContextWindow int
 
 	Instructions string

@@ -56,6 +56,7 @@ type Answer struct {
 	Turn         int    `json:"turn"`
 	Status       Status `json:"status"`
 	Text         string `json:"text"`
+	Code         Code   `json:"code,omitempty"` // why, unless it completed
 	Error        string `json:"error,omitempty"`
 	Usage        Usage  `json:"usage"` // of that turn, with its subagents' until then
 }

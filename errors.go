@@ -21,7 +21,7 @@ var (
 var ErrOutcomeUnknown = errors.New("outcome unknown")
 
 // TurnError is a turn that ended without completing: it failed, was refused or
-// cancelled, or reached a limit.
+// cancelled, or reached a limit. Answer.Code says why.
 type TurnError struct{ Answer Answer }
 
 func (e *TurnError) Error() string {

@@ -17,6 +17,8 @@ const (
 	EventReasoning         EventType = "reasoning"          // Step, Text (a delta)
 	EventTextDiscarded     EventType = "text_discarded"     // Step, Error: drop that step's deltas so far
 	EventStepFinished      EventType = "step_finished"      // Step, Stop, Usage
+	EventStepRetrying      EventType = "step_retrying"      // Step, Error, Code, WaitMS: the step is tried again after that wait
+	EventRequestAdjusted   EventType = "request_adjusted"   // Step, Text: what was left out of the request, and why
 	EventToolSealed        EventType = "tool_sealed"        // Step, Call, Tool, Arguments
 	EventApprovalRequested EventType = "approval_requested" // Call, Tool, Arguments, Expires; Task if a subagent asks
 	EventApprovalDecided   EventType = "approval_decided"   // Call, Tool, Approved, By, Reason; Task likewise
@@ -26,7 +28,7 @@ const (
 	EventToolFinished      EventType = "tool_finished"      // Call, Tool, Outcome, Text (its start); Task if offloaded
 	EventTaskUpdated       EventType = "task_updated"       // Task, State, and Agent or Tool and Call
 	EventCompacted         EventType = "compacted"          // Step
-	EventTurnFinished      EventType = "turn_finished"      // Status, Text, Error, Usage
+	EventTurnFinished      EventType = "turn_finished"      // Status, Text, Error, Usage; Code unless completed
 	EventSettled           EventType = "settled"            // no turn is running or queued, and no task is live; Status if it was cancelled
 )
 
@@ -60,7 +62,9 @@ type Event struct {
 	State TaskState `json:"state,omitempty"`
 
 	Status Status `json:"status,omitempty"`
+	Code   Code   `json:"code,omitempty"`
 	Error  string `json:"error,omitempty"`
+	WaitMS int64  `json:"wait_ms,omitempty"`
 	Usage  *Usage `json:"usage,omitempty"`
 }
 
@@ -93,4 +97,27 @@ const (
 	StatusCancelled    Status = "cancelled"
 	StatusRefused      Status = "refused"
 	StatusLimitReached Status = "limit_reached"
+)
+
+// Code says why a turn did not complete. Unlike an error's words it is stable; more may be added.
+type Code string
+
+// The codes, each with its turn's status.
+const (
+	CodeModelUnavailable Code = "model_unavailable"   // failed: an outage or a rate limit outlasted the retries
+	CodeModelRejected    Code = "model_rejected"      // failed: the vendor took no form of the request
+	CodeBadReply         Code = "bad_reply"           // failed: the reply was empty, malformed or too large
+	CodeOutputMismatch   Code = "output_mismatch"     // failed: the answer does not match the output schema
+	CodeInstructions     Code = "instructions_failed" // failed: InstructionsFor did
+	CodeUnknownAgent     Code = "unknown_agent"       // failed: no worker has the agent
+	CodeInternal         Code = "internal"            // failed: workers or the store kept failing
+	CodeMaxSteps         Code = "max_steps"           // limit_reached
+	CodeMaxTokens        Code = "max_tokens"          // limit_reached
+	CodeLength           Code = "length"              // limit_reached: the answer was cut off
+	CodeLoop             Code = "loop"                // limit_reached: the same calls kept getting the same results
+	CodeRefused          Code = "refused"             // refused
+	CodeCancelled        Code = "cancelled"           // cancelled
+
+	// CodeModelUnreachable is for step_retrying alone: nothing listens at the address of the last model left.
+	CodeModelUnreachable Code = "model_unreachable"
 )

@@ -15,10 +15,13 @@ type Limits struct {
 	OffloadAfter time.Duration `json:"offload_after,omitempty"`
 	// Timeout bounds a call's whole life. Default 30 min.
 	Timeout time.Duration `json:"timeout,omitempty"`
+	// RetryFor is how long one step waits out a model's outage or rate limit.
+	// Default 5 min, or 30 s while there is a fallback left.
+	RetryFor time.Duration `json:"retry_for,omitempty"`
 
 	MaxParallelCalls  int   `json:"max_parallel_calls,omitempty"`  // per message; default 32
 	MaxSteps          int   `json:"max_steps,omitempty"`           // per turn; default 200
-	MaxAttempts       int   `json:"max_attempts,omitempty"`        // requests per step and model; default 5
+	MaxAttempts       int   `json:"max_attempts,omitempty"`        // per step and model; default 5, but unless it is set, RetryFor alone bounds an outage
 	MaxOutputAttempts int   `json:"max_output_attempts,omitempty"` // answers checked against Agent.Output; default 3
 	MaxQueuedMessages int   `json:"max_queued_messages,omitempty"` // per conversation; default 100
 	MaxActiveTasks    int   `json:"max_active_tasks,omitempty"`    // background tools per conversation; default 50
@@ -55,10 +58,11 @@ type SubagentLimits struct {
 	MaxTokens                int64         `json:"max_tokens,omitempty"`                  // per continuation; default none
 }
 
-// DefaultLimits returns the defaults.
+// DefaultLimits returns the defaults. Given to a worker or an agent, its MaxAttempts
+// and RetryFor count as set.
 func DefaultLimits() Limits {
 	return Limits{
-		OffloadAfter: 10 * time.Second, Timeout: 30 * time.Minute,
+		OffloadAfter: 10 * time.Second, Timeout: 30 * time.Minute, RetryFor: 5 * time.Minute,
 		MaxParallelCalls: 32, MaxSteps: 200, MaxAttempts: 5, MaxOutputAttempts: 3,
 		MaxQueuedMessages: 100, MaxActiveTasks: 50, MaxWakeups: 50, MaxNotes: 50,
 		MaxMessageBytes: 20 << 20, MaxArgumentBytes: 4 << 20, MaxResultBytes: 32 << 20, MaxShownBytes: 32 << 10,

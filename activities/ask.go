@@ -1,8 +1,10 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -13,7 +15,11 @@ import (
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/db"
 	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/request"
 )
+
+// errEnough is for take to drop the rest of a reply.
+var errEnough = errors.New("enough")
 
 // ask makes one model request, traced and metered, and gives take each chunk
 // but usage. The stream must end with a stop.
@@ -26,7 +32,7 @@ func (a *Activities) ask(ctx context.Context, agent *stretto.Agent, llm stretto.
 		name = provider
 	}
 	ctx, span := a.cfg.Tracer.Start(ctx, "chat "+name, trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(
-		operationKey.String("chat"), providerKey.String(provider), modelKey.String(name), conversationKey.String(conversation)))
+		operationKey.String("chat"), providerKey.String(cmp.Or(providerNames[provider], provider)), modelKey.String(name), conversationKey.String(conversation)))
 	began := time.Now()
 
 	err := a.guard("the model", func() error {
@@ -52,6 +58,9 @@ func (a *Activities) ask(ctx context.Context, agent *stretto.Agent, llm stretto.
 		err = context.Cause(ctx)
 	}
 
+	if errors.Is(err, errEnough) {
+		err = nil
+	}
 	spent.Failed = err != nil
 	span.SetAttributes(usageAttributes(spent.Usage)...)
 	endSpan(span, err)
@@ -71,17 +80,22 @@ func (a *Activities) ask(ctx context.Context, agent *stretto.Agent, llm stretto.
 const maxAside = 256 << 10
 
 // aside asks a model for some text outside the transcript, and records what that cost.
+// Only a finished reply counts.
 func (a *Activities) aside(ctx context.Context, agent *stretto.Agent, llm stretto.Model, payer protocol.TurnRef, id, instructions, prompt string) (string, error) {
 	var reply strings.Builder
 	spent, err := a.ask(ctx, agent, llm, payer.Conversation, stretto.ModelRequest{
 		Instructions: instructions,
-		Messages:     []stretto.Message{userText(prompt)},
+		Messages:     []stretto.Message{request.UserText(prompt)},
+		Plain:        true, // it is asked once, so a cache is of no use
 	}, func(c stretto.Chunk) error {
 		if c.Kind != stretto.ChunkStop && c.Kind != stretto.ChunkVendor && c.Part.Type == stretto.PartText {
 			reply.WriteString(c.Part.Text)
 		}
 		if reply.Len() > maxAside {
-			return &stretto.ModelError{Model: modelName(llm), Message: "the summary is too long"}
+			return fmt.Errorf("%w within %d bytes", request.ErrUnfinished, maxAside)
+		}
+		if c.Kind == stretto.ChunkStop && cmp.Or(c.Stop, stretto.StopEnd) != stretto.StopEnd {
+			return fmt.Errorf("%w: its reply ended in %s", request.ErrUnfinished, c.Stop)
 		}
 		return nil
 	})
@@ -90,11 +104,7 @@ func (a *Activities) aside(ctx context.Context, agent *stretto.Agent, llm strett
 		err = spendErr
 	}
 	if err == nil && strings.TrimSpace(reply.String()) == "" {
-		err = errors.New("the model gave an empty summary")
+		err = fmt.Errorf("%w: its reply is empty", request.ErrUnfinished)
 	}
 	return reply.String(), err
-}
-
-func userText(s string) stretto.Message {
-	return stretto.Message{Role: stretto.RoleUser, Parts: []stretto.Part{{Type: stretto.PartText, Text: s}}}
 }

@@ -50,7 +50,7 @@ func (a *Activities) accept(ctx context.Context, in protocol.Request) (protocol.
 func (a *Activities) answer(ctx context.Context, in protocol.Watch) (*stretto.Answer, error) {
 	answer, err := a.db.Watch(ctx, in)
 	if answer != nil && len(answer.Text) > maxAnswer {
-		answer.Status, answer.Text = stretto.StatusLimitReached, text.Head(answer.Text, maxAnswer)
+		answer.Status, answer.Code, answer.Text = stretto.StatusLimitReached, stretto.CodeLength, text.Head(answer.Text, maxAnswer)
 		answer.Error = "the answer is too large to pass through a workflow; read it from the conversation"
 	}
 	return answer, forTemporal(err)

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -26,19 +24,20 @@ import (
 const (
 	// A stream that trickles for longer is cut off.
 	maxStreamTime = time.Hour
-	// How often one attempt summarises because the vendor reports an overflow.
-	maxOverflows = 3
+	// The default retry_for of a model that has a fallback behind it.
+	retryBeforeFallback = 30 * time.Second
 )
 
 // attempt is one run of the model activity.
 type attempt struct {
 	*Activities
-	in    protocol.Attempt
-	agent *stretto.Agent
-	llm   stretto.Model
-	begun db.Begun
-	tools toolbox
-	width int
+	in       protocol.Attempt
+	agent    *stretto.Agent
+	llm      stretto.Model
+	begun    db.Begun
+	tools    toolbox
+	width    int
+	requests int // made so far
 	// usersFault says that the error came from InstructionsFor, whatever it wraps.
 	usersFault bool
 }
@@ -85,13 +84,18 @@ func (m *attempt) run(ctx context.Context) (*protocol.StepResult, error) {
 	})
 	end, err := m.converse(live)
 	stopWatching()
-	if err != nil {
+	looping := errors.Is(err, errLoop)
+	if err != nil && !looping {
 		return nil, err
 	}
 
 	var result *protocol.StepResult
 	err = persist(ctx, func(ctx context.Context) (err error) {
-		result, err = m.db.FinishStep(ctx, m.in, end)
+		if looping {
+			result, err = m.db.StopLoop(ctx, m.in)
+		} else {
+			result, err = m.db.FinishStep(ctx, m.in, end)
+		}
 		return err
 	})
 	if err == nil && result.Status != "" {
@@ -148,47 +152,6 @@ func modelName(m stretto.Model) string {
 	return fmt.Sprintf("%T", m)
 }
 
-// converse asks the model, first making room in its context if need be.
-func (m *attempt) converse(ctx context.Context) (db.End, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, maxStreamTime, &stretto.ModelError{Message: "the reply took over an hour"})
-	defer cancel()
-	m.tools = m.toolbox(ctx, m.agent)
-	req, err := m.request(ctx)
-	if err != nil {
-		return db.End{}, err
-	}
-	history, err := m.history(ctx)
-	if err == nil && m.nearlyFull(history, req) {
-		// The request may still fit, so only an overflow makes a failed summary matter.
-		var summaryErr error
-		if history, _, summaryErr = m.compact(ctx, history, m.window()); summaryErr != nil {
-			m.warn("Cannot summarise older messages", summaryErr, "conversation", m.in.Conversation)
-		}
-	}
-	for overflows := 0; err == nil; overflows++ {
-		req.Messages = history.forModel(m.begun.Rejected)
-		s := &stream{attempt: m}
-		end, streamErr := s.run(ctx, req, overflows)
-		if streamErr == nil {
-			m.judge(&end)
-			return end, nil
-		}
-		if !overflowed(streamErr) || len(s.parts) > 0 || overflows == maxOverflows {
-			return db.End{}, streamErr
-		}
-		var shrunk bool
-		if history, shrunk, err = m.compact(ctx, history, min(m.window(), history.tokens(0))); err == nil && !shrunk {
-			err = streamErr
-		}
-	}
-	return db.End{}, err
-}
-
-func overflowed(err error) bool {
-	e, ok := errors.AsType[*stretto.ModelError](err)
-	return ok && e.Overflow
-}
-
 // lastStep is a subagent's chance to report what it has.
 func (m *attempt) lastStep() bool {
 	return m.begun.Subagent && m.in.Step > 1 && m.in.Step == m.agent.Limits.MaxSteps
@@ -201,51 +164,16 @@ func (m *attempt) output() []byte {
 	return m.agent.Output
 }
 
-// request is all but the messages. It is the same from step to step, for the vendor's cache.
-func (m *attempt) request(ctx context.Context) (stretto.ModelRequest, error) {
-	sections := []string{m.agent.Instructions}
-	if m.agent.InstructionsFor != nil {
-		err := m.guard("InstructionsFor", func() error {
-			s, err := m.agent.InstructionsFor(ctx, maps.Clone(m.begun.Scope))
-			sections = append(sections, s)
-			return err
-		})
-		if err != nil {
-			m.usersFault = ctx.Err() == nil
-			return stretto.ModelRequest{}, fmt.Errorf("the agent's instructions: %w", err)
-		}
-	}
-	if m.agent.Reflect {
-		notes, err := m.db.NotesFor(ctx, m.agent.Name, m.begun.Scope)
-		if err != nil {
-			return stretto.ModelRequest{}, err
-		}
-		sections = append(sections, notesSection(notes))
-	}
-	if output := m.output(); len(output) > 0 {
-		sections = append(sections, "Your final answer must be only a JSON value that matches this JSON Schema:\n"+string(output))
-	}
-	if m.lastStep() {
-		sections = append(sections, "You have run out of steps. Call no more tools: report what you have found and what is left.")
-	}
-	return stretto.ModelRequest{
-		Instructions:     strings.Join(slices.DeleteFunc(sections, func(s string) bool { return s == "" }), "\n\n"),
-		Tools:            m.tools.specs,
-		NoCalls:          m.lastStep(),
-		MaxArgumentBytes: m.agent.Limits.MaxArgumentBytes,
-	}, nil
-}
-
 // judge says what the message means for the turn, should it have no calls.
 func (m *attempt) judge(end *db.End) {
 	switch {
 	case end.Stop == stretto.StopPause:
 	case end.Stop == stretto.StopRefusal:
-		end.Status, end.Error = stretto.StatusRefused, end.Refusal
+		end.Status, end.Code, end.Error = stretto.StatusRefused, stretto.CodeRefused, end.Refusal
 	case end.Stop == stretto.StopLength:
-		end.Status, end.Error = stretto.StatusLimitReached, "the reply was cut off at the model's output limit"
+		end.Status, end.Code, end.Error = stretto.StatusLimitReached, stretto.CodeLength, "the reply was cut off at the model's output limit"
 	case m.lastStep():
-		end.Status, end.Error = stretto.StatusLimitReached, db.StepLimit(m.in.Step)
+		end.Status, end.Code, end.Error = stretto.StatusLimitReached, stretto.CodeMaxSteps, db.StepLimit(m.in.Step)
 	default:
 		end.Status, end.OutputAttempts = stretto.StatusCompleted, m.agent.Limits.MaxOutputAttempts
 		if end.Typed = len(m.output()) > 0; end.Typed {
@@ -257,27 +185,52 @@ func (m *attempt) judge(end *db.End) {
 }
 
 func (m *attempt) failure(err error) *protocol.Failure {
-	f := &protocol.Failure{Message: describe(err), Retryable: true}
+	f := &protocol.Failure{Message: describe(err), Retryable: true, Code: stretto.CodeModelUnavailable}
 	if m.agent != nil {
-		f.Attempts, f.Models = m.agent.Limits.MaxAttempts, 1+len(m.agent.Fallbacks)
+		f.Attempts, f.Models = cmp.Or(m.agent.Limits.MaxAttempts, stretto.DefaultLimits().MaxAttempts), 1+len(m.agent.Fallbacks)
 	}
 	modelErr, fromModel := errors.AsType[*stretto.ModelError](err)
+	badReply, fromReply := errors.AsType[*replyError](err)
 	_, lacking := errors.AsType[*lackError](err)
 	switch {
-	case fromModel:
-		f.Retryable, f.RetryAfter = modelErr.Retryable, modelErr.RetryAfter
-		f.Rejected = slices.Contains([]int{http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity}, modelErr.Status)
-	case lacking, errors.Is(err, db.ErrWrongStore):
-		f.Elsewhere = true
 	case m.usersFault:
+		f.Code = stretto.CodeInstructions
+	case fromReply:
+		f.Retryable, f.Code = badReply.retryable, stretto.CodeBadReply
+	case fromModel:
+		f.Retryable, f.RetryAfter, f.Unreachable = modelErr.Retryable, modelErr.RetryAfter, modelErr.Unreachable
+		if f.Retryable {
+			m.waitOut(f)
+		} else if !f.Unreachable {
+			f.Code = stretto.CodeModelRejected
+		}
+	case lacking, errors.Is(err, db.ErrWrongStore):
+		f.Elsewhere, f.Code = true, stretto.CodeUnknownAgent
 	case slices.ContainsFunc([]error{stretto.ErrUnavailable, db.ErrSuperseded, errShutdown, errAbandoned, context.Canceled},
 		func(outage error) bool { return errors.Is(err, outage) }):
-		f.Outage = true
+		f.Outage, f.Code = true, stretto.CodeInternal
+	case errors.Is(err, errPanicked):
+		f.Code = stretto.CodeInternal
+	case m.agent != nil:
+		m.waitOut(f)
 	}
 	if !f.Outage {
 		m.warn("A model request failed", err, "conversation", m.in.Conversation, "turn", m.in.Turn, "step", m.in.Step, "attempt", m.in.Attempt)
 	}
 	return f
+}
+
+// waitOut gives a failure of the vendor its time budget, unless max_attempts alone is set.
+func (m *attempt) waitOut(f *protocol.Failure) {
+	limits := m.agent.Limits
+	f.RetryFor, f.Counted = limits.RetryFor, limits.MaxAttempts > 0
+	switch {
+	case f.RetryFor > 0 || f.Counted:
+	case m.in.Model < len(m.agent.Fallbacks):
+		f.RetryFor = retryBeforeFallback
+	default:
+		f.RetryFor = stretto.DefaultLimits().RetryFor
+	}
 }
 
 // lackError says that this worker has no definition of something that was recorded.

@@ -27,6 +27,7 @@ const (
 type recorder struct {
 	*attempt
 	execution workflow.Execution
+	request   *db.Request // for the first write
 
 	mu      sync.Mutex
 	pending []db.Piece
@@ -42,9 +43,9 @@ type recorder struct {
 }
 
 // record starts a recorder. If a write is refused, it calls abort.
-func (m *attempt) record(ctx context.Context, abort context.CancelCauseFunc) *recorder {
+func (m *attempt) record(ctx context.Context, abort context.CancelCauseFunc, request *db.Request) *recorder {
 	r := &recorder{
-		attempt: m, execution: activity.GetInfo(ctx).WorkflowExecution, gates: map[int]func(context.Context) bool{},
+		attempt: m, request: request, execution: activity.GetInfo(ctx).WorkflowExecution, gates: map[int]func(context.Context) bool{},
 		more: make(chan struct{}, 1), urgent: make(chan struct{}, 1), ready: make(chan struct{}, 1), stopped: make(chan error, 1),
 	}
 	r.ended, r.end = context.WithCancel(ctx)
@@ -93,8 +94,13 @@ func (r *recorder) seal(p db.Piece, gate func(context.Context) bool) {
 func (r *recorder) take() db.Write {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.writes++
-	w := db.Write{N: r.writes, Pieces: r.pending}
+	w := db.Write{N: r.writes + 1, Pieces: r.pending}
+	if len(w.Pieces) > 0 {
+		r.writes++
+	}
+	if w.N == 1 {
+		w.Request = r.request
+	}
 	r.pending = nil
 	select {
 	case <-r.urgent:

@@ -25,6 +25,12 @@ const (
 	errorTypeKey    = attribute.Key("error.type")
 )
 
+// providerNames has those that the conventions call something else.
+var providerNames = map[string]string{
+	"gemini": "gcp.gemini", "google": "gcp.gemini", "vertex": "gcp.vertex_ai", "azure": "azure.ai.openai",
+	"bedrock": "aws.bedrock", "mistral": "mistral_ai", "xai": "x_ai",
+}
+
 func usageAttributes(u stretto.Usage) []attribute.KeyValue {
 	return []attribute.KeyValue{
 		attribute.Int64("gen_ai.usage.input_tokens", u.Input+u.CacheRead+u.CacheWrite),

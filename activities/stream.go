@@ -12,6 +12,7 @@ import (
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/db"
 	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/request"
 	"github.com/stretto/stretto/internal/text"
 )
 
@@ -32,27 +33,47 @@ type stream struct {
 	end    db.End
 }
 
-func (s *stream) run(ctx context.Context, req stretto.ModelRequest, nth int) (db.End, error) {
+// run makes the step's request. The plan is kept with the first of the reply that is stored.
+func (s *stream) run(ctx context.Context, plan request.Plan, req stretto.ModelRequest) (db.End, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	s.texts, s.recorder = map[int]*strings.Builder{}, s.record(ctx, cancel)
+	stored := db.Request{Plan: plan, Before: s.begun.Memory.Last}
+	s.texts, s.recorder = map[int]*strings.Builder{}, s.record(ctx, cancel, &stored)
 
-	id := fmt.Sprintf("%d.%d.%d.%d", s.in.Turn, s.in.Step, s.in.Attempt, nth)
 	usage, err := s.ask(ctx, s.agent, s.llm, s.in.Conversation, req, func(c stretto.Chunk) error { return s.take(ctx, c) })
-	usage.ID = id
+	usage.ID = s.usageID()
 	last, recordErr := s.recorder.close()
-	if err = cmp.Or(recordErr, err); err == nil {
+	if err = cmp.Or(recordErr, err); err == nil && s.empty() {
+		err = &replyError{text: modelName(s.llm) + ": the reply is empty", retryable: true}
+	}
+	if err == nil {
+		stored.Counted(req, usage.Usage)
+		last.Request = &stored
 		s.end.Write, s.end.Parts, s.end.Usage = last, s.assembled(0), usage
 		return s.end, nil
 	}
 
 	usage.Failed = true
+	if plan.Adjusted != "" { // readers are given the request as it was first refused
+		last.Request = nil
+	}
 	keep, done := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
 	defer done()
-	if failErr := s.db.FailStep(keep, s.in, s.assembled(0), usage); errors.Is(failErr, stretto.ErrNotFound) {
+	if failErr := s.db.FailStep(keep, s.in, s.assembled(0), usage, last.Request); errors.Is(failErr, stretto.ErrNotFound) {
 		return db.End{}, failErr
 	}
 	return db.End{}, err
+}
+
+// began reports whether the reply has anything in it that readers or tools may have been given.
+func (s *stream) began() bool {
+	return slices.ContainsFunc(s.assembled(0), func(p stretto.Part) bool { return p.Text != "" || p.Type == stretto.PartCall })
+}
+
+// empty reports whether the reply ended normally with nothing in it.
+func (s *stream) empty() bool {
+	return s.end.Stop == stretto.StopEnd && s.calls == 0 &&
+		!slices.ContainsFunc(s.assembled(0), func(p stretto.Part) bool { return strings.TrimSpace(p.Text) != "" })
 }
 
 // assembled copies the parts from an index on.
@@ -125,5 +146,13 @@ func (s *stream) seal(ctx context.Context, part stretto.Part) error {
 
 // unusable is a reply that asking again would not mend.
 func (s *stream) unusable(format string, args ...any) error {
-	return &stretto.ModelError{Model: modelName(s.llm), Message: fmt.Sprintf(format, args...)}
+	return &replyError{text: modelName(s.llm) + ": " + fmt.Sprintf(format, args...)}
 }
+
+// replyError is a fault in a reply, which says nothing of the request or of the vendor's health.
+type replyError struct {
+	text      string
+	retryable bool
+}
+
+func (e *replyError) Error() string { return e.text }

@@ -63,11 +63,13 @@ func persist(ctx context.Context, op func(context.Context) error) error {
 	}
 }
 
+var errPanicked = errors.New("panicked")
+
 // guard turns a panic in a user's code into an error.
 func (a *Activities) guard(what string, fn func() error) (err error) {
 	defer func() {
 		if r := recover(); r != nil {
-			err = fmt.Errorf("%s panicked: %v", what, r)
+			err = fmt.Errorf("%s %w: %v", what, errPanicked, r)
 			a.warn("Recovered from a panic", err, "stack", string(debug.Stack()))
 		}
 	}()

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 
 	"github.com/stretto/stretto"
@@ -22,6 +23,9 @@ type Message struct {
 	Mode stretto.Mode
 	// Scope is fixed by a conversation's first message. Later ones may repeat it or leave it out.
 	Scope stretto.Scope
+	// Output is a JSON Schema that this turn's answer must match, in place of the
+	// agent's; see [stretto.SchemaFor]. A message that steers leaves the turn's as it is.
+	Output json.RawMessage
 }
 
 // Send stores a message, creating the conversation if it is new, and returns
@@ -49,7 +53,7 @@ func (c *Client) send(ctx context.Context, conversation, task string, m Message)
 	}
 	r, err := c.db.Accept(ctx, db.Send{
 		Conversation: conversation, Task: task, Queue: c.queue, Parts: append(parts, m.Parts...),
-		Agent: m.Agent, ID: m.ID, Mode: m.Mode, Scope: m.Scope, Trace: observe.Inject(ctx),
+		Agent: m.Agent, ID: m.ID, Mode: m.Mode, Scope: m.Scope, Output: m.Output, Trace: observe.Inject(ctx),
 	})
 	if err != nil {
 		return nil, err

@@ -115,11 +115,11 @@ func (t *Turn) WaitSettled(ctx context.Context) (a stretto.Answer, _ error) {
 		case err != nil:
 			return stretto.Answer{}, err
 		case e.Type == stretto.EventSettled && e.Status != "" && a.Status == stretto.StatusCompleted:
-			a.Status = e.Status // cancelled between turns: the answer was not the last word
+			a.Status, a.Code = e.Status, stretto.CodeCancelled // cancelled between turns: the answer was not the last word
 		case e.Type == stretto.EventTurnStarted && e.Cause == stretto.CauseTask && a.Status != "":
 			wakeUp = e.Turn
 		case t.endsWith(e), e.Type == stretto.EventTurnFinished && e.Turn == wakeUp:
-			a = stretto.Answer{Conversation: t.Conversation, Turn: e.Turn, Status: e.Status, Text: e.Text, Error: e.Error, Usage: *e.Usage}
+			a = stretto.Answer{Conversation: t.Conversation, Turn: e.Turn, Status: e.Status, Code: e.Code, Text: e.Text, Error: e.Error, Usage: *e.Usage}
 		}
 	}
 	return completed(a)

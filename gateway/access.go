@@ -28,6 +28,7 @@ const (
 	PostResult  Action = "post_result"  // of an external tool
 	Delete      Action = "delete"       // one conversation, or all that a filter selects
 	List        Action = "list"         // conversations
+	ReadRequest Action = "read_request" // what a model was sent, the instructions included
 	ReadUsage   Action = "read_usage"   // of one conversation, or by scope
 	ReadNotes   Action = "read_notes"   // by scope
 	DeleteNote  Action = "delete_note"  // within a scope

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"encoding/json"
 	"net/http"
 	"strconv"
 	"strings"
@@ -19,10 +20,11 @@ type partBody struct {
 }
 
 type taskMessageBody struct {
-	Text  string       `json:"text"`
-	Parts []partBody   `json:"parts"`
-	ID    string       `json:"id"`
-	Mode  stretto.Mode `json:"mode"`
+	Text   string          `json:"text"`
+	Parts  []partBody      `json:"parts"`
+	ID     string          `json:"id"`
+	Mode   stretto.Mode    `json:"mode"`
+	Output json.RawMessage `json:"output"`
 }
 
 type messageBody struct {
@@ -33,6 +35,9 @@ type messageBody struct {
 
 func (b taskMessageBody) message() client.Message {
 	m := client.Message{Text: b.Text, ID: b.ID, Mode: b.Mode}
+	if string(b.Output) != "null" {
+		m.Output = b.Output
+	}
 	for _, p := range b.Parts {
 		m.Parts = append(m.Parts, stretto.Part{Type: p.Type, Text: p.Text, MediaType: p.MediaType, Data: p.Data, Name: p.Name})
 	}
@@ -69,16 +74,35 @@ func (x *exchange) transcript() error {
 	return x.reply(x.agents.Transcript(x.ctx(), x.id(), page))
 }
 
+func ordinal(what, s string) (int, error) {
+	n, err := strconv.ParseInt(s, 10, 32)
+	if err != nil || n < 1 {
+		return 0, invalid("bad %s %q: it is a number from 1", what, text.Clip(s, 40))
+	}
+	return int(n), nil
+}
+
+func (x *exchange) stepRequest() (err error) {
+	step := client.Step{Task: x.path["task"]}
+	if step.Number, err = ordinal("step", x.path["step"]); err == nil && x.query.Has("turn") {
+		step.Turn, err = ordinal("turn", x.query.Get("turn"))
+	}
+	if err != nil {
+		return err
+	}
+	return x.reply(x.agents.Request(x.ctx(), x.id(), step))
+}
+
 func (x *exchange) cancel() error {
 	return x.done(http.StatusAccepted, x.agents.Cancel(x.ctx(), x.id()))
 }
 
 func (x *exchange) cancelTurn() error {
-	n, err := strconv.ParseInt(x.path["turn"], 10, 32)
-	if err != nil || n < 1 {
-		return invalid("bad turn %q: it is a number from 1", text.Clip(x.path["turn"], 40))
+	n, err := ordinal("turn", x.path["turn"])
+	if err != nil {
+		return err
 	}
-	turn, err := x.agents.Turn(x.ctx(), x.id(), int(n))
+	turn, err := x.agents.Turn(x.ctx(), x.id(), n)
 	if err != nil {
 		return err
 	}

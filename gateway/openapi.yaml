@@ -119,6 +119,20 @@ paths:
         "202":
           description: The request is recorded.
         default: {$ref: "#/components/responses/Problem"}
+  /v1/conversations/{id}/steps/{step}/request:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - $ref: "#/components/parameters/step"
+    get:
+      operationId: getRequest
+      summary: What the model was sent at one step.
+      parameters:
+        - {name: turn, in: query, description: "By default, the latest that has such a step.", schema: {type: integer, minimum: 1}}
+      responses:
+        "200":
+          description: The request.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Request"}}}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/conversations/{id}/turns/{turn}/cancel:
     parameters:
       - $ref: "#/components/parameters/id"
@@ -243,6 +257,21 @@ paths:
         "202":
           description: The message is stored.
           content: {application/json: {schema: {$ref: "#/components/schemas/Receipt"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/conversations/{id}/tasks/{task}/steps/{step}/request:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - $ref: "#/components/parameters/task"
+      - $ref: "#/components/parameters/step"
+    get:
+      operationId: getTaskRequest
+      summary: What the model was sent at one step of a subagent.
+      parameters:
+        - {name: turn, in: query, description: "By default, the latest that has such a step.", schema: {type: integer, minimum: 1}}
+      responses:
+        "200":
+          description: The request.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Request"}}}
         default: {$ref: "#/components/responses/Problem"}
   /v1/conversations/{id}/tasks/{task}/cancel:
     parameters:
@@ -376,6 +405,7 @@ components:
     token: {type: http, scheme: bearer, description: Required if the gateway has a token.}
 
   parameters:
+    step: {name: step, in: path, required: true, description: "As in events: it counts from 1 in each turn.", schema: {type: integer, minimum: 1}}
     id:
       {name: id, in: path, required: true, description: The caller picks it., schema: {type: string, pattern: "^[a-zA-Z0-9][a-zA-Z0-9._:@-]{0,127}$"}}
     turn: {name: turn, in: path, required: true, schema: {type: integer, minimum: 1}}
@@ -422,6 +452,7 @@ components:
         text: {type: string}
         parts: {type: array, items: {$ref: "#/components/schemas/NewPart"}}
         id: {type: string, description: "Sending an id again returns the same turn."}
+        output: {type: object, description: "A JSON Schema that the answer must match."}
         mode: {$ref: "#/components/schemas/Mode"}
         agent: {type: string, description: "Answers this message and later ones."}
         scope: {$ref: "#/components/schemas/Scope"}
@@ -432,6 +463,7 @@ components:
         text: {type: string}
         parts: {type: array, items: {$ref: "#/components/schemas/NewPart"}}
         id: {type: string, description: "Sending an id again returns the same turn."}
+        output: {type: object, description: "A JSON Schema that the answer must match."}
         mode: {$ref: "#/components/schemas/Mode"}
     NewPart:
       type: object
@@ -520,6 +552,26 @@ components:
         parts: {type: array, items: {$ref: "#/components/schemas/Part"}}
         turn: {type: integer}
         step: {type: integer}
+    Request:
+      type: object
+      required: [turn, step, model, instructions, tools, messages]
+      properties:
+        turn: {type: integer}
+        step: {type: integer}
+        model: {type: string}
+        instructions: {type: string}
+        tools: {type: array, items: {$ref: "#/components/schemas/RequestTool"}}
+        messages: {type: array, items: {$ref: "#/components/schemas/Message"}}
+        no_calls: {type: boolean}
+        output: {type: object}
+        plain: {type: boolean}
+    RequestTool:
+      type: object
+      required: [name, description, schema]
+      properties:
+        name: {type: string}
+        description: {type: string}
+        schema: {type: object}
     Part:
       type: object
       required: [type]
@@ -573,6 +625,8 @@ components:
         mode: {$ref: "#/components/schemas/Mode"}
         agent: {type: string}
         cause: {enum: [message, task]}
+        code: {type: string, description: "Why a turn did not complete, or a step is tried again."}
+        wait_ms: {type: integer}
         model: {type: string}
         stop: {enum: [end, length, refusal, pause, broken]}
         call: {type: string}

@@ -23,7 +23,7 @@ var described = map[string]any{
 	"Conversation": stretto.Conversation{}, "PendingCall": stretto.PendingCall{}, "Message": stretto.Message{},
 	"Part": stretto.Part{}, "Task": stretto.Task{}, "Event": stretto.Event{}, "Usage": stretto.Usage{}, "Note": stretto.Note{},
 	"ConversationList": client.ConversationList{}, "Transcript": client.Transcript{}, "TaskList": client.TaskList{},
-	"ModelUsage": client.ModelUsage{}, "UsageReport": client.UsageReport{},
+	"ModelUsage": client.ModelUsage{}, "UsageReport": client.UsageReport{}, "Request": client.Request{}, "RequestTool": client.RequestTool{},
 }
 
 func description(t *testing.T) (root any) {

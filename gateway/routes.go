@@ -28,6 +28,7 @@ var routes = []route{
 	{"POST", conversationPath + "/messages", Send, bodyOf[messageBody], (*exchange).send},
 	{"GET", conversationPath + "/messages", Read, nil, (*exchange).transcript},
 	{"GET", conversationPath + "/events", Read, nil, (*exchange).events},
+	{"GET", conversationPath + "/steps/{step}/request", ReadRequest, nil, (*exchange).stepRequest},
 	{"GET", conversationPath + "/usage", ReadUsage, nil, (*exchange).usage},
 	{"POST", conversationPath + "/cancel", Cancel, nil, (*exchange).cancel},
 	{"POST", conversationPath + "/turns/{turn}/cancel", Cancel, nil, (*exchange).cancelTurn},
@@ -40,6 +41,7 @@ var routes = []route{
 	{"GET", taskPath, Read, nil, (*exchange).task},
 	{"GET", taskPath + "/events", Read, nil, (*exchange).taskEvents},
 	{"GET", taskPath + "/messages", Read, nil, (*exchange).taskTranscript},
+	{"GET", taskPath + "/steps/{step}/request", ReadRequest, nil, (*exchange).stepRequest},
 	{"POST", taskPath + "/messages", Send, bodyOf[taskMessageBody], (*exchange).sendToTask},
 	{"POST", taskPath + "/cancel", Cancel, nil, (*exchange).cancelTask},
 

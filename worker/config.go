@@ -37,6 +37,7 @@ type environment struct {
 
 	OffloadAfter      threshold `split_words:"true"`
 	Timeout           duration
+	RetryFor          duration `split_words:"true"`
 	MaxParallelCalls  count    `split_words:"true"`
 	MaxSteps          count    `split_words:"true"`
 	MaxAttempts       count    `split_words:"true"`
@@ -77,7 +78,7 @@ func LoadConfig() (Config, error) {
 		Agents: e.Agents, DataDir: cmp.Or(e.DataDir, ".stretto"), Store: e.Store,
 		TaskQueue: cmp.Or(e.TaskQueue, protocol.DefaultTaskQueue), SearchAttributes: bool(e.SearchAttributes),
 		Limits: stretto.Limits{
-			OffloadAfter: time.Duration(e.OffloadAfter), Timeout: time.Duration(e.Timeout),
+			OffloadAfter: time.Duration(e.OffloadAfter), Timeout: time.Duration(e.Timeout), RetryFor: time.Duration(e.RetryFor),
 			MaxParallelCalls: int(e.MaxParallelCalls), MaxSteps: int(e.MaxSteps), MaxAttempts: int(e.MaxAttempts),
 			MaxOutputAttempts: int(e.MaxOutputAttempts), MaxQueuedMessages: int(e.MaxQueuedMessages),
 			MaxActiveTasks: int(e.MaxActiveTasks), MaxWakeups: int(e.MaxWakeups), MaxTokens: int64(e.MaxTokens), MaxNotes: int(e.MaxNotes),

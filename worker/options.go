@@ -53,7 +53,9 @@ func (o Options) complete() (Options, error) {
 	if err := o.Limits.Validate(); err != nil {
 		return o, err
 	}
-	o.Limits = o.Limits.Or(stretto.DefaultLimits())
+	defaults := stretto.DefaultLimits()
+	defaults.MaxAttempts, defaults.RetryFor = 0, 0 // what each means depends on whether the other is set
+	o.Limits = o.Limits.Or(defaults)
 
 	o.Agents = slices.Clone(o.Agents)
 	var names []string

@@ -84,7 +84,7 @@ func (t *turn) run(ctx workflow.Context) (protocol.StepResult, error) {
 func (t *turn) close(ctx workflow.Context, end protocol.StepResult, err error) (stretto.Status, error) {
 	request := protocol.CloseTurn{TurnRef: t.TurnRef, Status: stretto.StatusCancelled}
 	if end.Failure != nil && err == nil {
-		request.Status, request.Error, request.Rejected = stretto.StatusFailed, end.Failure.Message, end.Failure.Rejected
+		request.Status, request.Error, request.Code = stretto.StatusFailed, end.Failure.Message, end.Failure.Code
 	}
 	if refused(err) {
 		request.Status, request.Error = stretto.StatusFailed, rootCause(err)

@@ -140,6 +140,12 @@ export class Log {
         turn.calls.push(call);
         break;
       }
+      case "step_retrying":
+        note(`Trying the model again in ${Math.ceil((e.wait_ms ?? 0) / 1000)} s`);
+        break;
+      case "request_adjusted":
+        note(`The request was adjusted: ${e.text}`);
+        break;
       case "compacted":
         note("Earlier messages were summarised for the model");
         break;

@@ -23,6 +23,7 @@ export interface LogEvent {
   arguments?: unknown;
   outcome?: string;
   approved?: boolean;
+  wait_ms?: number;
   by?: string;
   reason?: string;
   task?: string;

@@ -17,9 +17,21 @@ func (a *app) logCommand() *cobra.Command {
 	var (
 		follow, asJSON bool
 		after          uint32
+		step           client.Step
+		cmd            *cobra.Command
 	)
-	cmd := a.operate(reads, "log CONVERSATION", "Print a conversation's events", "stretto log ticket-42\nstretto log --follow --json ticket-42",
+	cmd = a.operate(reads, "log CONVERSATION", "Print a conversation's events", "stretto log ticket-42\nstretto log --follow --json ticket-42\nstretto log --request 2 --turn 1 ticket-42",
 		func(ctx context.Context, o operator, args []string) error {
+			if cmd.Flags().Changed("request") {
+				request, err := o.Request(ctx, args[0], step)
+				if err != nil {
+					return err
+				}
+				return printJSON(request)
+			}
+			if step != (client.Step{}) {
+				return configf("--turn and --task say whose --request to print")
+			}
 			events := o.Events(ctx, args[0], int64(after))
 			if follow {
 				return unlessStopped(ctx, printEvents(os.Stdout, events, asJSON))
@@ -38,6 +50,9 @@ func (a *app) logCommand() *cobra.Command {
 		})
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on with new events until Ctrl-C")
 	cmd.Flags().Uint32Var(&after, "after", 0, "start after the event with this `number`")
+	cmd.Flags().IntVar(&step.Number, "request", 0, "print what the model was sent at this `step`, as JSON, in place of events")
+	cmd.Flags().IntVar(&step.Turn, "turn", 0, "the `number` of that step's turn (default the latest that has the step)")
+	cmd.Flags().StringVar(&step.Task, "task", "", "the `id` of the subagent whose step it is")
 	return addJSONFlag(cmd, &asJSON)
 }
 

@@ -64,12 +64,13 @@ type guest struct {
 	file     *agentsfile.File // nil if the guest is only a client
 	queue    string
 	named    bool // the user chose the conversation's id
+	brief    bool // it is a run
 	worker   *runningWorker
 }
 
 // visit readies a conversation for messages. A brief visit is a run.
 func (a *app) visit(ctx context.Context, f guestFlags, brief bool) (g *guest, err error) {
-	g = &guest{guestFlags: f, app: a, queue: a.TaskQueue, named: f.conversation != ""}
+	g = &guest{guestFlags: f, app: a, queue: a.TaskQueue, named: f.conversation != "", brief: brief}
 	g.conversation = cmp.Or(f.conversation, time.Now().Format("0102-1504-")+randomWord(6))
 	if err := cmp.Or(db.CheckID("conversation", g.conversation), db.CheckScope(f.scope)); err != nil {
 		return nil, err
@@ -207,7 +208,7 @@ func (g *guest) startWorker(ctx context.Context) error {
 		return err
 	}
 	g.worker, err = a.startWorker(workerSetup{
-		temporal: g.temporal, store: g.store, queue: g.queue, agents: g.file.Agents, limits: g.file.Limits, logger: logger, telemetry: telemetry,
+		temporal: g.temporal, store: g.store, queue: g.queue, agents: g.agents(), limits: g.file.Limits, logger: logger, telemetry: telemetry,
 	})
 	if err == nil {
 		a.atExit(g.leave)

@@ -119,6 +119,7 @@ type run struct {
 	progress  *view.Progress
 	turn      *client.Turn
 	seq       int64  // of the last event shown
+	answered  bool   // a model has been reached
 	prompting string // the call that the prompt is about
 }
 
@@ -191,6 +192,9 @@ func (r *run) follow(ctx context.Context) error {
 				e.Call = r.turn.Task + "." + e.Call
 			}
 			r.show(e)
+			if err := r.checkReached(ctx, e); err != nil {
+				return err
+			}
 		case in := <-r.app.keyboard.Inputs:
 			if in.Interrupt || in.EOF {
 				return errInterrupted

@@ -33,7 +33,7 @@ func (t *tx) cancelTurn(c *conversation, n int) {
 	t.send(c, protocol.Nudge{Workflow: protocol.TurnWorkflow(c.ID, n), Cancel: true})
 	t.stopCalls(c)
 	if !c.Begun {
-		t.finishTurn(c, stretto.StatusCancelled, "")
+		t.finishTurn(c, stretto.StatusCancelled, stretto.CodeCancelled, "")
 	}
 	t.wakeConversation(c) // which closes the turn if its workflow is not there to
 }
@@ -42,7 +42,7 @@ func (t *tx) cancelTurn(c *conversation, n int) {
 func (t *tx) withdraw(c *conversation, tn *turn) {
 	c.Queued = without(c.Queued, tn.N)
 	t.dropContent(c, contentInbox, tn.Inbox)
-	t.conclude(c, tn, stretto.StatusCancelled, "")
+	t.conclude(c, tn, stretto.StatusCancelled, stretto.CodeCancelled, "")
 	if tn.Run != nil {
 		tn.Run.End, tn.Run.Last = stretto.TaskCancelled, tn.N
 		t.report(c, tn)

@@ -103,12 +103,16 @@ func (d *DB) Compact(ctx context.Context, in protocol.Attempt, messages int, sum
 		if !c.holds(in) {
 			t.must(ErrSuperseded)
 		}
-		if messages > c.Summarised {
-			c.Summarised, c.Tokens, c.TokensAt = messages, 0, 0
-			t.putContent(c, contentSummary, 0, t.packed(summary))
-			t.emit(c, stretto.Event{Type: stretto.EventCompacted, Turn: in.Turn, Step: in.Step})
-		}
+		t.compact(c, messages, summary)
 	})
+}
+
+func (t *tx) compact(c *conversation, messages int, summary string) {
+	if messages > c.Summarised {
+		c.Summarised, c.Tokens, c.TokensAt = messages, 0, 0
+		t.putContent(c, contentSummary, 0, t.packed(summary))
+		t.emit(c, stretto.Event{Type: stretto.EventCompacted, Turn: c.Active, Step: c.Step.N})
+	}
 }
 
 // Conversation reads a conversation's state, with the calls that wait for someone.

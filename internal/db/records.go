@@ -59,7 +59,7 @@ type conversation struct {
 	Summarised int   `json:"summarised,omitempty"`
 	Tokens     int64 `json:"tokens,omitempty"`
 	TokensAt   int   `json:"tokens_at,omitempty"`
-	// Rejected messages were new in a request that the vendor would not take.
+	// Rejected is read and written by release 1 alone.
 	Rejected  []int `json:"rejected,omitempty"`
 	Reflects  bool  `json:"reflects,omitempty"`
 	Reflected int   `json:"reflected,omitempty"`
@@ -218,4 +218,7 @@ const (
 	contentDraft     contentKind = "draft"     // []stretto.Part of a broken attempt
 	contentAnswer    contentKind = "answer"    // stretto.Answer, by turn
 	contentSummary   contentKind = "summary"   // string
+	contentMemory    contentKind = "memory"    // request.Memory
+	contentRequest   contentKind = "request"   // sentRequest, by requestKey
+	contentPiece     contentKind = "piece"     // a request.Frame or one of its long texts, by digest
 )

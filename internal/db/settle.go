@@ -10,9 +10,13 @@ import (
 
 // FailStep records what a broken attempt spent and, if it had sealed calls, its
 // whole message, whose signatures may be newer than those stored with the seals.
-func (d *DB) FailStep(ctx context.Context, in protocol.Attempt, parts []stretto.Part, usage Spent) error {
+// A request that no write has stored is stored for readers alone.
+func (d *DB) FailStep(ctx context.Context, in protocol.Attempt, parts []stretto.Part, usage Spent, r *Request) error {
 	return d.update(ctx, in.Ref, func(t *tx, c *conversation) {
 		t.spend(c, in.Turn, usage)
+		if c.holds(in) && r != nil {
+			t.putRequest(c, *r)
+		}
 		if c.holds(in) && c.Step.Calls > 0 {
 			t.putContent(c, contentDraft, 0, t.packed(parts))
 		}
@@ -24,6 +28,11 @@ func (d *DB) Settle(ctx context.Context, in protocol.Settle) (r *protocol.StepRe
 	err = d.update(ctx, in.Ref, func(t *tx, c *conversation) {
 		if c.holds(in.Attempt) {
 			t.settle(c, in.Keep, in.Reason)
+			if in.Wait > 0 && c.Step.Stop == "" {
+				t.emit(c, stretto.Event{
+					Type: stretto.EventStepRetrying, Turn: in.Turn, Step: in.Step, Error: in.Reason, Code: in.Code, WaitMS: max(in.Wait.Milliseconds(), 1),
+				})
+			}
 		}
 		if r = t.known(c, in.Attempt); r == nil {
 			r = &protocol.StepResult{}

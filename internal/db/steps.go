@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/request"
 )
 
 // Policy is what a worker knows of the agent that a step is for.
@@ -41,7 +42,8 @@ type Begun struct {
 	Summarised int
 	Tokens     int64
 	TokensAt   int
-	Rejected   []int // messages whose attachments are to be left out
+	Memory     request.Memory
+	Calls      request.Calls // of the step before
 }
 
 // BeginStep closes the step before, moves the inbox into the transcript and
@@ -75,10 +77,10 @@ func (d *DB) BeginStep(ctx context.Context, in protocol.Attempt, policy func(age
 			t.beginTurn(c, tn, p)
 		}
 		before := c.Step
-		b.Overlap = t.overlap(c)
+		b.Overlap, b.Calls = t.overlap(c), t.lastCalls(c)
 		t.closeStep(c)
-		if status, reason := t.mustEnd(c, tn, before, in.Step, p.Limits); status != "" {
-			t.finishTurn(c, status, reason)
+		if status, code, reason := t.mustEnd(c, tn, before, in.Step, p.Limits); status != "" {
+			t.finishTurn(c, status, code, reason)
 			b.Result = &protocol.StepResult{Status: status, Agent: tn.Agent}
 			return
 		}
@@ -86,7 +88,10 @@ func (d *DB) BeginStep(ctx context.Context, in protocol.Attempt, policy func(age
 		c.Step = step{N: in.Step, Attempt: in.Attempt, Streaming: true, Width: p.Width, First: c.Calls + 1}
 		t.emit(c, stretto.Event{Type: stretto.EventStepStarted, Turn: in.Turn, Step: in.Step, Model: p.Model})
 		b.Scope, b.Output, b.Trace, b.FirstCall, b.Subagent = c.Scope, tn.Output, tn.Trace, c.Step.First, c.isSubagent()
-		b.Messages, b.Summarised, b.Tokens, b.TokensAt, b.Rejected = c.Messages, c.Summarised, c.Tokens, c.TokensAt, c.Rejected
+		b.Messages, b.Summarised, b.Tokens, b.TokensAt = c.Messages, c.Summarised, c.Tokens, c.TokensAt
+		if c.Messages > 1 { // or else no request has had a reply
+			t.content(c, contentMemory, 0, &b.Memory)
+		}
 	})
 	return b, err
 }
@@ -112,17 +117,17 @@ func (t *tx) beginTurn(c *conversation, tn *turn, p Policy) {
 }
 
 // mustEnd says why the turn may not take step n, if it may not.
-func (t *tx) mustEnd(c *conversation, tn *turn, before step, n int, limits stretto.Limits) (stretto.Status, string) {
+func (t *tx) mustEnd(c *conversation, tn *turn, before step, n int, limits stretto.Limits) (stretto.Status, stretto.Code, string) {
 	if before.Stop == stretto.StopRefusal {
-		return stretto.StatusRefused, before.Refusal
+		return stretto.StatusRefused, stretto.CodeRefused, before.Refusal
 	}
 	if n > limits.MaxSteps {
-		return stretto.StatusLimitReached, StepLimit(limits.MaxSteps)
+		return stretto.StatusLimitReached, stretto.CodeMaxSteps, StepLimit(limits.MaxSteps)
 	}
 	if reason := t.overBudget(c, tn); reason != "" {
-		return stretto.StatusLimitReached, reason
+		return stretto.StatusLimitReached, stretto.CodeMaxTokens, reason
 	}
-	return "", ""
+	return "", "", ""
 }
 
 // StepLimit is the error of a turn that has used its steps.

@@ -23,6 +23,8 @@ type Piece struct {
 type Write struct {
 	N      int // counts an attempt's writes from 1
 	Pieces []Piece
+	// Request comes with the first write, and again with the last, for what the usage has taught.
+	Request *Request
 }
 
 // Append stores part of a streaming message.
@@ -40,6 +42,9 @@ func (t *tx) append(c *conversation, w Write) {
 		return
 	}
 	c.Step.Writes = w.N
+	if w.Request != nil {
+		t.accepted(c, *w.Request, w.N == 1)
+	}
 	for _, p := range w.Pieces {
 		e := stretto.Event{Type: p.Delta, Turn: c.Active, Step: c.Step.N, Text: p.Text}
 		if p.Delta == "" {
@@ -64,8 +69,9 @@ type End struct {
 	Refusal string
 	Usage   Spent
 
-	// Status and Error end the turn, unless a steer has come.
+	// Status, Code and Error end the turn, unless a steer has come.
 	Status stretto.Status
+	Code   stretto.Code
 	Error  string
 	// Mismatch is why a Typed answer does not fit the output schema. It is sent
 	// back until there have been OutputAttempts.
@@ -115,11 +121,11 @@ func (t *tx) answered(c *conversation, end End) {
 	tn := t.turn(c, c.Active)
 	if end.Mismatch == "" || interim {
 		tn.Typed = end.Typed && end.Mismatch == ""
-		t.finishTurn(c, end.Status, end.Error)
+		t.finishTurn(c, end.Status, end.Code, end.Error)
 		return
 	}
 	if tn.Rejects++; tn.Rejects >= end.OutputAttempts {
-		t.finishTurn(c, stretto.StatusFailed, fmt.Sprintf("after %d attempts the answer does not match the output schema: %s", tn.Rejects, end.Mismatch))
+		t.finishTurn(c, stretto.StatusFailed, stretto.CodeOutputMismatch, fmt.Sprintf("after %d attempts the answer does not match the output schema: %s", tn.Rejects, end.Mismatch))
 		return
 	}
 	t.record(c, stretto.Message{Role: stretto.RoleNotice, Parts: []stretto.Part{{

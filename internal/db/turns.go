@@ -1,6 +1,7 @@
 package db
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -79,14 +80,14 @@ func (c *conversation) wakingTask() int {
 }
 
 // finishTurn ends the current turn, leaving a transcript that a vendor accepts.
-func (t *tx) finishTurn(c *conversation, status stretto.Status, reason string) {
+func (t *tx) finishTurn(c *conversation, status stretto.Status, code stretto.Code, reason string) {
 	if c.Step.Streaming {
 		t.settle(c, 0, reason)
 	}
 	t.closeStep(c)
 	t.deliver(c, false) // a steer that came too late is there for the next turn
 	tn := t.turn(c, c.Active)
-	answer := t.conclude(c, tn, status, reason)
+	answer := t.conclude(c, tn, status, code, reason)
 
 	// A wake-up that could not begin would be made again at once.
 	c.Muted = c.Muted || status == stretto.StatusCancelled || !c.Begun
@@ -99,10 +100,10 @@ func (t *tx) finishTurn(c *conversation, status stretto.Status, reason string) {
 }
 
 // conclude records a turn's answer. It is the only source of turn_finished.
-func (t *tx) conclude(c *conversation, tn *turn, status stretto.Status, reason string) stretto.Answer {
+func (t *tx) conclude(c *conversation, tn *turn, status stretto.Status, code stretto.Code, reason string) stretto.Answer {
 	tn.Status = status
 	t.notify(turnTopic(c.Key))
-	a := stretto.Answer{Conversation: c.ID, Turn: tn.N, Status: status, Error: reason, Usage: tn.Usage}
+	a := stretto.Answer{Conversation: c.ID, Turn: tn.N, Status: status, Code: code, Error: reason, Usage: tn.Usage}
 	if tn.TextAt != 0 {
 		a.Text = t.messages(c, tn.TextAt-1, 1)[0].Text()
 	}
@@ -110,7 +111,7 @@ func (t *tx) conclude(c *conversation, tn *turn, status stretto.Status, reason s
 		a.Text = schema.Unfence(a.Text)
 	}
 	t.putContent(c, contentAnswer, tn.N, t.packed(a))
-	t.emit(c, stretto.Event{Type: stretto.EventTurnFinished, Turn: tn.N, Status: status, Text: a.Text, Error: reason, Usage: &a.Usage})
+	t.emit(c, stretto.Event{Type: stretto.EventTurnFinished, Turn: tn.N, Status: status, Code: code, Text: a.Text, Error: reason, Usage: &a.Usage})
 	return a
 }
 
@@ -133,26 +134,16 @@ func (d *DB) CloseTurn(ctx context.Context, in protocol.CloseTurn, force bool) (
 			c.Cancelling = in.Status == stretto.StatusCancelled
 			t.stopCalls(c)
 			if closed = force || c.Step.Running == 0; closed {
-				if in.Rejected {
-					t.reject(c)
+				code := cmp.Or(in.Code, stretto.CodeInternal)
+				if c.Cancelling {
+					code = stretto.CodeCancelled
 				}
-				t.finishTurn(c, in.Status, in.Error)
+				t.finishTurn(c, in.Status, code, in.Error)
 			}
 		}
 		status = t.turn(c, in.Turn).Status
 	})
 	return status, closed, err
-}
-
-// reject marks the messages with attachments that the model has never accepted.
-// Sent again, one bad attachment would fail every later turn too.
-func (t *tx) reject(c *conversation) {
-	after := max(c.TokensAt, c.Summarised)
-	for i, m := range t.messages(c, after, c.Messages-after) {
-		if n := after + i + 1; !slices.Contains(c.Rejected, n) && slices.ContainsFunc(m.Parts, func(p stretto.Part) bool { return p.Type == stretto.PartMedia }) {
-			c.Rejected = append(c.Rejected, n)
-		}
-	}
 }
 
 // Watch returns the answer that a conversation settled on after a turn. If it
@@ -171,7 +162,7 @@ func (d *DB) Watch(ctx context.Context, in protocol.Watch) (answer *stretto.Answ
 		}
 		a := t.answer(c, last)
 		if c.Closing && a.Status == stretto.StatusCompleted { // cancelled while it waited for its tasks
-			a.Status = stretto.StatusCancelled
+			a.Status, a.Code = stretto.StatusCancelled, stretto.CodeCancelled
 		}
 		answer = &a
 	})

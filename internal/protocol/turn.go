@@ -93,10 +93,14 @@ type Failure struct {
 	RetryAfter time.Duration `json:"retry_after,omitempty"`
 	Attempts   int           `json:"attempts,omitempty"` // allowed for each model
 	Models     int           `json:"models,omitempty"`
+	Code       stretto.Code  `json:"code,omitempty"`
+	// RetryFor, if set, bounds the retries on one model in place of Attempts, or as well if Counted.
+	RetryFor time.Duration `json:"retry_for,omitempty"`
+	Counted  bool          `json:"counted,omitempty"`
+	// Unreachable: nothing listens at the model's address.
+	Unreachable bool `json:"unreachable,omitempty"`
 	// Elsewhere: this worker lacks the agent or has another store.
 	Elsewhere bool `json:"elsewhere,omitempty"`
-	// Rejected: the vendor would not take the request as it was.
-	Rejected bool `json:"rejected,omitempty"`
 	// Outage: a worker or the store failed, not the model.
 	Outage bool `json:"outage,omitempty"`
 }
@@ -106,14 +110,17 @@ type Settle struct {
 	Attempt
 	Keep   int    `json:"keep,omitempty"`
 	Reason string `json:"reason,omitempty"`
+	// Wait, if set, is how long the Turn will wait to try again if nothing is kept.
+	Wait time.Duration `json:"wait,omitempty"`
+	Code stretto.Code  `json:"code,omitempty"`
 }
 
 // CloseTurn ends a turn that did not end by itself.
 type CloseTurn struct {
 	TurnRef
-	Status   stretto.Status `json:"status"`
-	Error    string         `json:"error,omitempty"`
-	Rejected bool           `json:"rejected,omitempty"` // as in Failure
+	Status stretto.Status `json:"status"`
+	Error  string         `json:"error,omitempty"`
+	Code   stretto.Code   `json:"code,omitempty"`
 }
 
 // CallRef names a call.

@@ -71,7 +71,7 @@ func TestInputPastALimitIsRefusedAndNamesIt(t *testing.T) {
 	assert.Contains(t, r.ends(r.send("more"), stretto.StatusFailed).Error, "arguments")
 }
 
-func TestAnAttachmentThatTheVendorRefusesFailsOneTurnOnly(t *testing.T) {
+func TestAnAttachmentThatTheVendorRefusesCostsOnlyItself(t *testing.T) {
 	r := newRig(t)
 	agent, server := r.agent(func(q st.Request) st.Reply {
 		if strings.Contains(string(q.Body), `"YmFk"`) { // "bad"
@@ -84,7 +84,10 @@ func TestAnAttachmentThatTheVendorRefusesFailsOneTurnOnly(t *testing.T) {
 		return client.Message{Parts: []stretto.Part{stretto.Media("image/png", []byte(data))}}
 	}
 	r.settle(r.sendAs(image("good")))
-	r.ends(r.sendAs(image("bad")), stretto.StatusFailed)
+	assert.Equal(t, "ok", r.settle(r.sendAs(image("bad"))))
+	assert.Contains(t, r.await(stretto.EventRequestAdjusted).Text, "message 3 was left out, because the request was refused: test/scripted: HTTP 400: could not process image")
+	r.settle(r.sendAs(image("next")))
+	assert.Equal(t, "next", string(last(server).Messages[4].Parts[0].Data))
 	assert.Equal(t, "ok", r.ask("never mind"))
 	assert.Contains(t, last(server).Text(), "left out")
 	assert.Equal(t, "good", string(last(server).Messages[0].Parts[0].Data))

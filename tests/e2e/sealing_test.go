@@ -171,16 +171,25 @@ func TestARateLimitWaitsAsToldAndRunsNoToolAgain(t *testing.T) {
 }
 
 func TestAClientErrorFailsTheTurnAtOnceWithTheVendorsMessage(t *testing.T) {
-	for _, status := range []int{http.StatusBadRequest, http.StatusUnauthorized} {
+	// A 400 may be about anything, so the barest request is tried once.
+	for status, requests := range map[int]int{http.StatusBadRequest: 3, http.StatusUnauthorized: 2} {
 		t.Run(http.StatusText(status), func(t *testing.T) {
 			r := newRig(t)
 			add, runs := counter("add", write)
-			agent, server := r.agent(inOrder(st.Reply{st.Call("add", args{})}, st.Reply{st.Fail(status, "the vendor's own words")}, say("fine")), add)
+			agent, server := r.agent(firstThen(st.Reply{st.Call("add", args{})}, func(q st.Request) st.Reply {
+				if q.LastUserText() == "again" {
+					return say("fine")
+				}
+				return st.Reply{st.Fail(status, "the vendor's own words")}
+			}), add)
 			r.start(agent)
-			assert.Contains(t, r.ends(r.send("go"), stretto.StatusFailed).Error, "the vendor's own words")
-			assert.Len(t, server.Requests(), 2)
+			answer := r.ends(r.send("go"), stretto.StatusFailed)
+			assert.Contains(t, answer.Error, "the vendor's own words")
+			assert.Equal(t, stretto.CodeModelRejected, answer.Code)
+			assert.Len(t, server.Requests(), requests)
 			assert.Equal(t, "fine", r.ask("again"))
 			assert.EqualValues(t, 1, runs.Load())
+			assert.Empty(t, r.events(stretto.EventRequestAdjusted))
 		})
 	}
 }

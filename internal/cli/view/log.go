@@ -61,6 +61,8 @@ func details(e stretto.Event) string {
 		return fmt.Sprintf("step %d, %s", e.Step, e.Stop)
 	case stretto.EventTextDiscarded:
 		return e.Error
+	case stretto.EventStepRetrying:
+		return fmt.Sprintf("step %d, in %s: %s", e.Step, wait(e), e.Error)
 	case stretto.EventToolSealed, stretto.EventApprovalRequested, stretto.EventResultRequested:
 		return call + Arguments(e.Arguments)
 	case stretto.EventApprovalDecided:
@@ -73,6 +75,9 @@ func details(e stretto.Event) string {
 		return fmt.Sprintf("%s (%s) %s", e.Task, cmp.Or(e.Agent, e.Tool), e.State)
 	case stretto.EventTurnFinished:
 		s := fmt.Sprintf("turn %d, %s", e.Turn, e.Status)
+		if e.Code != "" && string(e.Code) != string(e.Status) {
+			s += " (" + string(e.Code) + ")"
+		}
 		if e.Usage != nil {
 			s += fmt.Sprintf(", %d tokens", e.Usage.Total())
 		}

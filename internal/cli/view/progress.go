@@ -67,6 +67,10 @@ func (p *Progress) Show(e stretto.Event) {
 		p.discard(e.Error)
 	case stretto.EventStepFinished:
 		p.endText()
+	case stretto.EventStepRetrying:
+		p.say(screen.Dim, "· trying again in %s", wait(e))
+	case stretto.EventRequestAdjusted:
+		p.say(screen.Yellow, "! %s", screen.Clip(screen.OneLine(e.Text), 300))
 	case stretto.EventCompacted:
 		p.say(screen.Dim, "· older messages were summarised")
 	case stretto.EventTaskUpdated:
@@ -266,6 +270,8 @@ func Arguments(raw json.RawMessage) string {
 	}
 	return screen.JSON(compact.Bytes())
 }
+
+func wait(e stretto.Event) string { return Duration(time.Duration(e.WaitMS) * time.Millisecond) }
 
 // Duration rounds d to what a person would read.
 func Duration(d time.Duration) string {
