@@ -18,7 +18,7 @@ func (r *recovery) next() (set []option, done bool) {
 		return ok || !known
 	}
 	if set = r.climb(accepted); set != nil {
-		set = r.narrow(set, accepted)
+		set = r.narrow(set, nil, accepted)
 	}
 	if open != nil {
 		return open, false
@@ -35,16 +35,29 @@ func (r *recovery) climb(accepted func([]option) bool) (set []option) {
 	}
 	// If the barest request fails too, the fault is in none of this.
 	barest := slices.DeleteFunc(slices.Concat(r.rungs...), summarises)
+	triedTools := false
 	for i, rung := range r.rungs {
-		if i == r.named && !accepted(barest) && !r.mayBeLong() {
+		if (i == r.named || forTool(rung[0])) && !accepted(barest) && !r.mayBeLong() {
 			return nil
 		}
-		if set = slices.Concat(set, rung); accepted(set) {
+		if forTool(rung[0]) {
+			if triedTools || !accepted(barest) {
+				continue
+			}
+			// Tools are judged in the barest request. That takes few tokens, and
+			// none is blamed for the few bytes by which the messages are too long.
+			triedTools = true
+			tools := slices.DeleteFunc(slices.Clone(barest), func(o option) bool { return !forTool(o) })
+			rung = r.narrow(tools, slices.DeleteFunc(slices.Clone(barest), forTool), accepted)
+		}
+		if set = slices.Concat(set, rung); len(set) > 0 && accepted(set) {
 			return set
 		}
 	}
 	return nil
 }
+
+func forTool(o option) bool { return o.kind == mend || o.kind == drop }
 
 // mayBeLong reports whether the turn's own steps, which the barest request keeps, might be too many.
 func (r *recovery) mayBeLong() bool {
@@ -60,15 +73,15 @@ func (r *recovery) mayBeLong() bool {
 // A turn of more messages than this can fill a small window with its calls alone.
 const longTurn = 20
 
-// narrow finds the options of an accepted set that are needed, preferring early ones to late.
-// At each round, needed and rest together are known to be accepted.
-func (r *recovery) narrow(rest []option, accepted func([]option) bool) (needed []option) {
+// narrow finds the options of an accepted set that are needed besides those given, preferring early
+// ones to late. At each round, rest, needed and given together are known to be accepted.
+func (r *recovery) narrow(rest, given []option, accepted func([]option) bool) (needed []option) {
 	spent := r.trials >= maxTrials || r.spent >= maxTrialTokens
 	for len(rest) > 0 {
 		// None may be needed. If any is, the last is likeliest: it is the newest, or what the climb ended with.
 		low, high := -1, len(rest)
 		for mid := 0; high-low > 1; {
-			set := slices.Concat(rest[:mid], needed)
+			set := slices.Concat(rest[:mid], needed, given)
 			if _, known := r.answers[r.key(set)]; spent && !known {
 				return slices.Concat(rest[:high], needed)
 			}

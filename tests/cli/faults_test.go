@@ -83,9 +83,24 @@ func TestWhatCannotBeReachedIsNamed(t *testing.T) {
 	address := deadAddress(t)
 	p.write("agents.yaml", fmt.Sprintf(agents, "http://"+address))
 	p.refused(address, "check")
-	r := p.with("STRETTO_MAX_ATTEMPTS=2").run("run", "hi")
+	r := p.run("run", "hi")
 	assert.Equal(t, 1, r.code)
 	assert.Regexp(t, `stretto: .*`+address, r.stderr)
+	assert.NotContains(t, r.stderr, "trying again")
+
+	p.serve()
+	r = p.run("run", "hi")
+	assert.Equal(t, 1, r.code, "when other workers run the turn")
+	assert.Regexp(t, `stretto: .*`+address, r.stderr)
+}
+
+func TestRunShowsRetriesAndLogShowsARequest(t *testing.T) {
+	p := newProject(t, func(st.Request) st.Reply { return st.Reply{st.Fail(529, "busy")} })
+	r := p.with("STRETTO_RETRY_FOR=1s").run("run", "--conversation", "c", "my question")
+	assert.Equal(t, 1, r.code)
+	assert.Regexp(t, `busy\n· trying again in \d+ms`, r.stderr)
+	assert.Contains(t, p.ok("log", "c"), "failed (model_unavailable)")
+	assert.Contains(t, p.ok("log", "c", "--request", "1"), "my question")
 }
 
 func TestAStoreFromANewerReleaseIsRefused(t *testing.T) {

@@ -35,6 +35,8 @@ var conversationRoutes = []struct {
 	{gateway.Read, "GET", "/tasks/t1", ""},
 	{gateway.Read, "GET", "/tasks/t1/events", ""},
 	{gateway.Read, "GET", "/tasks/t1/messages", ""},
+	{gateway.ReadRequest, "GET", "/steps/1/request", ""},
+	{gateway.ReadRequest, "GET", "/tasks/t1/steps/1/request", ""},
 	{gateway.ReadUsage, "GET", "/usage", ""},
 	{gateway.Send, "POST", "/tasks/t1/messages", `{"text":"hi"}`},
 	{gateway.Send, "PUT", "/focus", `{"task":"t1"}`},
