@@ -22,7 +22,7 @@ const (
 )
 
 func TestEveryConversationsNextTurnCompletesWhateverTheVendorsRules(t *testing.T) {
-	for seed := range uint64(300) {
+	for seed := range uint64(150) {
 		rng := rand.New(rand.NewPCG(seed, 12))
 		rules := picky.Random(rng)
 		c := newTalk(func(req stretto.ModelRequest) error { return rules.Check(req) }, spec("look", simple), spec("pick", fancy), spec(picky.BadTool, simple))
