@@ -54,6 +54,7 @@ func TestAnAgentsLimitsOverrideTheDeploymentsAndThoseTheDefaults(t *testing.T) {
 
 	want := stretto.DefaultLimits()
 	want.MaxSteps, want.MaxWakeups = 5, 3
+	want.MaxAttempts, want.RetryFor = 0, 0 // a step has to tell that neither was set
 	assert.Equal(t, want, completed.Agents[0].Limits)
 	assert.Equal(t, 20, completed.Agents[1].Limits.MaxSteps)
 	assert.Equal(t, stretto.Limits{MaxSteps: 5}, opts.Agents[0].Limits, "the caller's agents are left alone")

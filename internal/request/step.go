@@ -19,9 +19,9 @@ type Memory struct {
 	Messages int   `json:"messages"` // how many the transcript had then
 
 	// Last's instructions were made of the agent's own, these notes and this schema.
-	Own    int64           `json:"own"`
-	Notes  []string        `json:"notes,omitempty"`
-	Stated json.RawMessage `json:"stated,omitempty"`
+	Own    int64    `json:"own"`
+	Notes  []string `json:"notes,omitempty"`
+	Stated string   `json:"stated,omitempty"`
 	// With its notices, the model has been given these notes too, and last asked for this schema.
 	Told  []string `json:"told,omitempty"`
 	Asked int64    `json:"asked"`
@@ -93,7 +93,7 @@ func (s Step) Plan() Plan {
 	notices := slices.Clone(m.Last.Notices)
 	deleted := slices.ContainsFunc(slices.Concat(m.Notes, m.Told), func(id string) bool { return !slices.Contains(ids, id) })
 	if m.Own != own || deleted || m.Last.Summarised != s.Summarised || len(notices) >= maxNotices {
-		m.Own, m.Notes, m.Told, m.Stated, m.Asked, notices = own, ids, nil, s.Output, Digest(s.Output), nil
+		m.Own, m.Notes, m.Told, m.Stated, m.Asked, notices = own, ids, nil, string(s.Output), Digest(s.Output), nil
 	}
 	tell := func(text string, inResult bool) {
 		if n := (Notice{s.end(), text, inResult}); !slices.Contains(notices, n) { // an earlier attempt may have
@@ -117,7 +117,7 @@ func (s Step) Plan() Plan {
 	}
 	if asked := Digest(s.Output); asked != m.Asked {
 		m.Asked = asked
-		tell(cmp.Or(outputSection(s.Output), noOutputNotice), false)
+		tell(cmp.Or(outputSection(string(s.Output)), noOutputNotice), false)
 	}
 	if s.Last {
 		tell(lastStepNotice, false)

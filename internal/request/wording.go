@@ -59,11 +59,11 @@ func clipNote(bytes int) string {
 	return fmt.Sprintf("\n[%d bytes were left out here, to fit the context window.]\n", bytes)
 }
 
-func outputSection(output []byte) string {
-	if len(output) == 0 {
+func outputSection(output string) string {
+	if output == "" {
 		return ""
 	}
-	return "Your final answer must be only a JSON value that matches this JSON Schema:\n" + string(output)
+	return "Your final answer must be only a JSON value that matches this JSON Schema:\n" + output
 }
 
 func notesSection(notes []stretto.Note) string {

@@ -14,6 +14,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	st "github.com/stretto/stretto/strettotest"
 	_ "modernc.org/sqlite"
 )
 
