@@ -88,7 +88,9 @@ func (d *DB) Request(ctx context.Context, ref protocol.Ref, turn, step int) (out
 		}
 		t.must(t.unpack(data, &sent))
 		piece := func(digest int64, v any) {
-			t.value(v, `SELECT data FROM stretto_contents WHERE conv = ? AND kind = ? AND n = ?`, c.Key, string(contentPiece), digest)
+			if !t.value(v, `SELECT data FROM stretto_contents WHERE conv = ? AND kind = ? AND n = ?`, c.Key, string(contentPiece), digest) {
+				t.refuse(stretto.ErrNotFound, "conversation %q lacks a part of that step's request", c.ID)
+			}
 		}
 		piece(sent.Frame, &f)
 		piece(f.Digests.Instructions, &f.Instructions)

@@ -28,7 +28,7 @@ type Frame struct {
 	// Reasoning up to this position was signed over another prefix.
 	Stale    int             `json:"stale,omitempty"`
 	Notices  []Notice        `json:"notices,omitempty"`
-	Remedies Remedies        `json:"remedies,omitzero"`
+	Remedies Remedies        `json:"remedies"` // never omitted, so that a frame that is read back has the same digest
 	NoCalls  bool            `json:"no_calls,omitempty"`
 	Output   json.RawMessage `json:"output,omitempty"`
 }
