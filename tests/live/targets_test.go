@@ -59,7 +59,7 @@ var targets = []target{
 	},
 	{
 		name: "llama-server-responses", variable: "STRETTO_LIVE_LLAMA_SERVER", local: true, open: localOpenAI(openai.NewResponses, "llama-server"),
-		force: object{"tool_choice": "required"}, ignoresSchema: true,
+		force: object{"tool_choice": "required"},
 	},
 	{
 		name: "llama-server-messages", variable: "STRETTO_LIVE_LLAMA_SERVER", local: true, open: localMessages,
