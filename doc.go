@@ -25,8 +25,8 @@
 //
 // # Run it
 //
-// Package worker is a plugin for a Temporal worker. Temporal decides what
-// happens, and a store (SQLite or PostgreSQL) holds what was said:
+// Package worker is a plugin for a Temporal worker. Temporal schedules and
+// supervises the work, and a store (SQLite or PostgreSQL) is its record:
 //
 //	plugin, err := worker.NewPlugin(worker.Options{Temporal: temporal, Store: db, Agents: []stretto.Agent{assistant}})
 //	w := sdkworker.New(temporal, "agents", sdkworker.Options{Plugins: []sdkworker.Plugin{plugin}})

@@ -1,29 +1,35 @@
-// Package activities does what workflows may not: it calls models, runs tools
-// and writes to the store. Package worker sets it up; use that, not this.
+// Package activities is what Temporal calls: a thin layer over the model's steps,
+// the tools' calls and the store. Package worker sets it up.
 package activities
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
-	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/engine"
+	"github.com/stretto/stretto/internal/host"
+	"github.com/stretto/stretto/internal/modelstep"
 	"github.com/stretto/stretto/internal/observe"
 	"github.com/stretto/stretto/internal/protocol"
-	"github.com/stretto/stretto/internal/secret"
+	"github.com/stretto/stretto/internal/sqlstore"
+	"github.com/stretto/stretto/internal/toolrun"
 )
 
 // Config is what one worker's activities depend on.
+//
+// Deprecated: only package worker can fill it in; use worker.NewPlugin.
 type Config struct {
 	Temporal client.Client
-	DB       *db.DB
+	DB       *sqlstore.Store
 	// Agents have valid definitions and all their limits but those on retries. The first is the default.
 	Agents   []stretto.Agent
 	Settings protocol.Settings
@@ -35,36 +41,23 @@ type Config struct {
 }
 
 // Activities are one worker's.
+//
+// Deprecated: use worker.NewPlugin.
 type Activities struct {
-	cfg         Config
-	db          *db.DB
-	agents      map[string]*stretto.Agent
-	transcripts transcripts
-
-	// Tools run under life, not under their activities, which may time out or
-	// lose Temporal. It ends only when the drain does.
-	life context.Context
-	end  context.CancelCauseFunc
-
-	mu         sync.Mutex
-	executions map[protocol.CallRef]*execution
-	draining   chan struct{}
-	running    sync.WaitGroup
+	temporal client.Client
+	host     *host.Host
+	steps    *modelstep.Stepper
+	calls    *toolrun.Runner
 }
 
-var errShutdown = errors.New("the worker is shutting down")
-
 // New returns a worker's activities.
+//
+// Deprecated: use worker.NewPlugin.
 func New(cfg Config) *Activities {
-	a := &Activities{
-		cfg: cfg, db: cfg.DB, agents: map[string]*stretto.Agent{},
-		executions: map[protocol.CallRef]*execution{}, draining: make(chan struct{}),
-	}
-	a.life, a.end = context.WithCancelCause(context.Background())
-	for i := range cfg.Agents {
-		a.agents[cfg.Agents[i].Name] = &cfg.Agents[i]
-	}
-	return a
+	h := (&host.Host{
+		Store: cfg.DB, Agents: cfg.Agents, Settings: cfg.Settings, Worker: cfg.Worker, Logger: cfg.Logger, Tracer: cfg.Tracer, Metrics: cfg.Metrics,
+	}).Start()
+	return &Activities{temporal: cfg.Temporal, host: h, steps: &modelstep.Stepper{Host: h}, calls: toolrun.New(h)}
 }
 
 // Register registers the activities under their names.
@@ -78,7 +71,7 @@ func (a *Activities) Register(r interface {
 		protocol.ActivityLook:               a.look,
 		protocol.ActivityAccept:             a.accept,
 		protocol.ActivityAdmit:              a.admit,
-		protocol.ActivitySettle:             a.settle,
+		protocol.ActivitySalvage:            a.salvage,
 		protocol.ActivityCloseTurn:          a.closeTurn,
 		protocol.ActivityDisplaced:          a.displaced,
 		protocol.ActivityOffload:            a.offload,
@@ -94,26 +87,37 @@ func (a *Activities) Register(r interface {
 
 // Drain stops claiming calls, and waits up to timeout for those that are
 // running, offloaded ones too. The rest are left as a dead worker's would be.
-func (a *Activities) Drain(timeout time.Duration) {
-	a.mu.Lock()
-	close(a.draining)
-	a.mu.Unlock()
-	timer := time.AfterFunc(timeout, func() { a.end(errShutdown) })
-	a.running.Wait()
-	timer.Stop()
-	a.end(errShutdown)
+func (a *Activities) Drain(timeout time.Duration) { a.host.Drain(timeout) }
+
+// model streams one attempt, and signals its seals to the run that asked.
+func (a *Activities) model(ctx context.Context, in protocol.Attempt) (*protocol.StepResult, error) {
+	ctx, stop := a.heartbeat(ctx)
+	defer stop()
+	info := activity.GetInfo(ctx)
+	return forTemporal(a.steps.Attempt(ctx, in, modelstep.Turn{Queue: info.TaskQueue, Seal: func(ctx context.Context, seal protocol.Seal) error {
+		return a.temporal.SignalWorkflow(ctx, info.WorkflowExecution.ID, info.WorkflowExecution.RunID, protocol.SignalSeal, seal)
+	}}))
 }
 
-func (a *Activities) isDraining() bool {
-	select {
-	case <-a.draining:
-		return true
-	default:
-		return false
+// The tool activity yields this long before its deadline. If the server's
+// timeout wins all the same, the workflow does the same thing.
+const yieldMargin = 25 * time.Millisecond
+
+func (a *Activities) tool(ctx context.Context, in protocol.ToolInput) (protocol.CallStatus, error) {
+	ctx, stop := a.heartbeat(ctx)
+	defer stop()
+	status, err := a.calls.Await(ctx, in, activity.GetInfo(ctx).Deadline.Add(-yieldMargin))
+	if errors.Is(err, host.ErrLacking) || errors.Is(err, host.ErrShutdown) || errors.Is(err, engine.ErrWrongStore) {
+		return status, temporal.NewApplicationErrorWithOptions(host.Describe(err), protocol.ErrorElsewhere, temporal.ApplicationErrorOptions{
+			Category: temporal.ApplicationErrorCategoryBenign,
+		})
 	}
+	return forTemporal(status, err)
 }
 
-// warn logs an error that may quote a vendor or a tool.
-func (a *Activities) warn(msg string, err error, args ...any) {
-	a.cfg.Logger.Warn(msg, append(args, "error", secret.Scrub(err.Error()))...)
+func (a *Activities) reflect(ctx context.Context, in protocol.Reflection) error {
+	ctx, stop := a.heartbeat(ctx)
+	defer stop()
+	info := activity.GetInfo(ctx)
+	return typed(a.steps.Reflect(ctx, in, fmt.Sprintf("reflection.%s.%d", info.WorkflowExecution.RunID, info.Attempt)))
 }

@@ -6,16 +6,15 @@ import (
 	"errors"
 	"time"
 
-	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/metric"
 	"go.temporal.io/sdk/activity"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/db"
-	"github.com/stretto/stretto/internal/fleet"
-	"github.com/stretto/stretto/internal/nudge"
+	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/observe"
+	"github.com/stretto/stretto/internal/outbox"
 	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/sqlstore"
+	"github.com/stretto/stretto/internal/sweep"
 	"github.com/stretto/stretto/internal/text"
 )
 
@@ -25,70 +24,70 @@ import (
 const maxAnswer = 300 << 10
 
 func (a *Activities) look(ctx context.Context, ref protocol.Ref) (protocol.View, error) {
-	view, err := a.db.Look(ctx, ref)
+	view, err := sqlstore.Read(ctx, a.host.Store, engine.Look{Ref: ref})
+	if view.Remaining < 0 {
+		view, err = sqlstore.Apply(ctx, a.host.Store, engine.Expire{Ref: ref})
+	}
 	if errors.Is(err, stretto.ErrNotFound) {
 		view, err = protocol.View{State: stretto.ConversationSettled, Closing: true}, nil
 	}
-	view.Settings = a.cfg.Settings
-	return view, forTemporal(err)
+	view.Settings = a.host.Settings
+	return forTemporal(view, err)
 }
 
 func (a *Activities) accept(ctx context.Context, in protocol.Request) (protocol.TurnRef, error) {
-	if err := a.db.Owns(cmp.Or(in.Store, a.db.ID())); err != nil {
-		return protocol.TurnRef{}, forTemporal(err)
-	}
-	receipt, err := a.db.Accept(ctx, db.Send{
-		Conversation: in.Conversation, Queue: activity.GetInfo(ctx).TaskQueue, Agent: in.Agent, ID: in.ID, Scope: in.Scope,
+	receipt, err := sqlstore.Apply(ctx, a.host.Store, engine.Accept{
+		Ref:   protocol.Ref{Store: cmp.Or(in.Store, a.host.Store.ID()), Conversation: in.Conversation},
+		Queue: activity.GetInfo(ctx).TaskQueue, Agent: in.Agent, ID: in.ID, Scope: in.Scope,
 		Parts: []stretto.Part{{Type: stretto.PartText, Text: in.Text}}, Output: in.Output, Trace: observe.Inject(ctx),
 	})
 	if err == nil {
-		err = nudge.Send(ctx, a.cfg.Temporal, receipt.Wake)
+		err = outbox.Send(ctx, a.temporal, receipt.Opener)
 	}
-	return receipt.TurnRef, forTemporal(err)
+	return forTemporal(receipt.TurnRef, err)
 }
 
 func (a *Activities) answer(ctx context.Context, in protocol.Watch) (*stretto.Answer, error) {
-	answer, err := a.db.Watch(ctx, in)
+	answer, err := sqlstore.Apply(ctx, a.host.Store, engine.Watch(in))
 	if answer != nil && len(answer.Text) > maxAnswer {
 		answer.Status, answer.Code, answer.Text = stretto.StatusLimitReached, stretto.CodeLength, text.Head(answer.Text, maxAnswer)
 		answer.Error = "the answer is too large to pass through a workflow; read it from the conversation"
 	}
-	return answer, forTemporal(err)
+	return forTemporal(answer, err)
 }
 
 func (a *Activities) wake(ctx context.Context, ref protocol.Ref) error {
-	n, err := a.db.Wake(ctx, ref)
+	c, err := a.host.Store.Record(ctx, ref)
 	if err == nil {
-		err = nudge.Send(ctx, a.cfg.Temporal, n)
+		err = outbox.Send(ctx, a.temporal, c.Opener(ref.Store))
 	}
-	return forTemporal(err)
+	return typed(err)
 }
 
 func (a *Activities) admit(ctx context.Context, ref protocol.TurnRef) (bool, error) {
-	admitted, err := a.db.Admit(ctx, ref)
-	return admitted, forTemporal(err)
+	return forTemporal(sqlstore.Apply(ctx, a.host.Store, engine.Admit(ref)))
 }
 
-func (a *Activities) settle(ctx context.Context, in protocol.Settle) (*protocol.StepResult, error) {
-	result, err := a.db.Settle(ctx, in)
-	return result, forTemporal(err)
+func (a *Activities) salvage(ctx context.Context, in protocol.Salvage) (*protocol.StepResult, error) {
+	return forTemporal(sqlstore.Apply(ctx, a.host.Store, engine.Salvage(in)))
 }
 
 // closeTurn gives the turn's cancelled calls their grace to return.
-func (a *Activities) closeTurn(ctx context.Context, in protocol.CloseTurn) (status stretto.Status, err error) {
-	sub := a.db.WatchEvents(in.Key)
-	defer sub.Close()
+func (a *Activities) closeTurn(ctx context.Context, in protocol.CloseTurn) (stretto.Status, error) {
+	changes := a.host.Store.WatchEvents(in.Key)
+	defer changes.Close()
 	grace, cancel := context.WithTimeout(ctx, protocol.CancelGrace+500*time.Millisecond)
 	defer cancel()
+	ending := engine.Ending{Status: in.Status, Code: cmp.Or(in.Code, stretto.CodeInternal), Error: in.Error}
 	for {
-		var closed bool
-		if status, closed, err = a.db.CloseTurn(ctx, in, grace.Err() != nil); err != nil || status != "" {
-			if closed {
-				a.countTurn(ctx, status)
-			}
-			return status, forTemporal(err)
+		closed, err := sqlstore.Apply(ctx, a.host.Store, engine.CloseTurn{TurnRef: in.TurnRef, Ending: ending, Force: grace.Err() != nil})
+		if closed.Now {
+			a.host.CountTurn(ctx, closed.Status)
 		}
-		if sub.Wait(grace) != nil && ctx.Err() != nil {
+		if err != nil || closed.Status != "" {
+			return forTemporal(closed.Status, err)
+		}
+		if changes.Wait(grace) != nil && ctx.Err() != nil {
 			return "", ctx.Err()
 		}
 	}
@@ -96,38 +95,34 @@ func (a *Activities) closeTurn(ctx context.Context, in protocol.CloseTurn) (stat
 
 // displaced says no if Temporal cannot tell, so that a cancel is never held up.
 func (a *Activities) displaced(ctx context.Context, in protocol.Execution) (bool, error) {
-	displaced, err := fleet.Displaced(ctx, a.cfg.Temporal, in.Workflow, in.Run)
+	displaced, err := sweep.Displaced(ctx, a.temporal, in.Workflow, in.Run)
 	if err != nil {
-		a.warn("Cannot tell a cancel from a reset", err, "workflow", in.Workflow)
+		a.host.Warn("Cannot tell a cancel from a reset", err, "workflow", in.Workflow)
 	}
 	return displaced, nil
 }
 
-func (a *Activities) countTurn(ctx context.Context, status stretto.Status) {
-	a.cfg.Metrics.Turns.Add(ctx, 1, metric.WithAttributes(attribute.String("status", string(status))))
-}
-
 func (a *Activities) offload(ctx context.Context, ref protocol.CallRef) (protocol.CallStatus, error) {
-	status, err := a.db.Offload(ctx, ref)
+	status, err := sqlstore.Apply(ctx, a.host.Store, engine.Offload(ref))
 	if status.Task != 0 {
-		a.cfg.Metrics.Offloads.Add(ctx, 1)
+		a.host.Metrics.Offloads.Add(ctx, 1)
 	}
-	return status, forTemporal(err)
+	return forTemporal(status, err)
 }
 
 // adopt claims under the run's id: a repeat within the run keeps the claim, and
 // a reset finds that the call may have been executed.
 func (a *Activities) adopt(ctx context.Context, ref protocol.CallRef) (protocol.Adoption, error) {
-	adoption, err := a.db.Adopt(ctx, ref, activity.GetInfo(ctx).WorkflowExecution.RunID)
-	adoption.Settings = a.cfg.Settings
-	return adoption, forTemporal(err)
+	adoption, err := sqlstore.Apply(ctx, a.host.Store, engine.Adopt{CallRef: ref, Token: activity.GetInfo(ctx).WorkflowExecution.RunID})
+	adoption.Settings = a.host.Settings
+	return forTemporal(adoption, err)
 }
 
 func (a *Activities) cancelCall(ctx context.Context, ref protocol.CallRef) error {
-	return forTemporal(a.db.CancelCall(ctx, ref))
+	return typed(a.host.Store.Do(ctx, engine.CancelCall(ref)))
 }
 
 func (a *Activities) cancelConversation(ctx context.Context, in protocol.Cancel) error {
 	in.Once = activity.GetInfo(ctx).WorkflowExecution.RunID
-	return forTemporal(a.db.Cancel(ctx, in))
+	return typed(a.host.Store.Do(ctx, engine.Cancel(in)))
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/engine"
 )
 
 const maxReason = 16 << 10
@@ -20,32 +20,26 @@ type Decision struct {
 
 // Decide approves or denies a call. A second decision is a [stretto.ErrConflict].
 func (c *Client) Decide(ctx context.Context, conversation, call string, d Decision) error {
-	if _, err := c.ref(conversation); err != nil {
-		return err
-	}
 	if len(d.By)+len(d.Reason) > maxReason {
-		return db.Errorf(stretto.ErrTooLarge, "a decision's reason has at most %d bytes", maxReason)
+		return engine.Errorf(stretto.ErrTooLarge, "a decision's reason has at most %d bytes", maxReason)
 	}
-	return c.db.Decide(ctx, conversation, call, db.Decision(d))
+	return do(ctx, c, engine.Decide{Ref: c.db.Ref(conversation), Path: call, Approve: d.Approve, By: d.By, Reason: d.Reason})
 }
 
 // PostResult answers a call of an external tool. The result's Outcome is empty
 // or [stretto.OutcomeError]. A second result is a [stretto.ErrConflict].
 func (c *Client) PostResult(ctx context.Context, conversation, call string, r stretto.Result) error {
-	if _, err := c.ref(conversation); err != nil {
-		return err
-	}
 	switch r.Outcome {
 	case "":
 		r.Outcome = stretto.OutcomeOK
 	case stretto.OutcomeOK, stretto.OutcomeError:
 	default:
-		return db.Errorf(stretto.ErrInvalid, "a posted result's outcome is ok or error")
+		return engine.Errorf(stretto.ErrInvalid, "a posted result's outcome is ok or error")
 	}
 	for _, m := range r.Media {
-		if err := db.CheckMedia(m); err != nil {
+		if err := engine.CheckMedia(m); err != nil {
 			return err
 		}
 	}
-	return c.db.Provide(ctx, conversation, call, r)
+	return do(ctx, c, engine.PostResult{Ref: c.db.Ref(conversation), Path: call, Result: r})
 }

@@ -19,9 +19,10 @@ import (
 	sdkclient "go.temporal.io/sdk/client"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/db"
-	"github.com/stretto/stretto/internal/nudge"
+	"github.com/stretto/stretto/internal/engine"
+	"github.com/stretto/stretto/internal/outbox"
 	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/store"
 )
 
@@ -36,9 +37,9 @@ type Options struct {
 // Client is safe for concurrent use. It holds nothing that needs closing.
 type Client struct {
 	temporal sdkclient.Client
-	db       *db.DB
+	db       *sqlstore.Store
 	queue    string
-	wakes    nudge.Coalescer
+	wakes    outbox.Coalescer
 }
 
 // New returns a client.
@@ -47,17 +48,17 @@ func New(opts Options) (*Client, error) {
 		return nil, errors.New("stretto: client.Options needs Temporal and Store")
 	}
 	c := &Client{temporal: opts.Temporal, queue: cmp.Or(opts.TaskQueue, protocol.DefaultTaskQueue)}
-	plain := (*db.Handle)(opts.Store).DB()
-	c.db = plain.Nudging(func(nudges []protocol.Nudge) {
+	plain := sqlstore.Of(opts.Store)
+	c.db = plain.Relaying(func(entries []protocol.OutboxEntry) {
 		// The request is recorded, and a worker's sweep delivers what this cannot.
-		_ = nudge.Deliver(context.Background(), c.temporal, plain, nudges)
+		_ = outbox.Deliver(context.Background(), c.temporal, plain, entries)
 	})
 	return c, nil
 }
 
 // Health reports whether the store and Temporal can take a message.
 func (c *Client) Health(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, nudge.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, outbox.Timeout)
 	defer cancel()
 	if err := c.db.Ping(ctx); err != nil {
 		return err
@@ -84,8 +85,23 @@ func temporalDown(err error) error {
 	return fmt.Errorf("the Temporal service is %w: %w", stretto.ErrUnavailable, err)
 }
 
-// ref checks an id from the caller. A subagent's conversation, whose id has a
-// slash, is only reached through its root.
-func (c *Client) ref(conversation string) (protocol.Ref, error) {
-	return c.db.Ref(conversation), db.CheckID("conversation", conversation)
+// read and do check an id from the caller. A subagent's conversation, whose id
+// has a slash, is only reached through its root.
+func read[R any](ctx context.Context, c *Client, q engine.Query[R]) (result R, _ error) {
+	if err := engine.CheckID("conversation", q.Target().Conversation); err != nil {
+		return result, err
+	}
+	return sqlstore.Read(ctx, c.db, q)
+}
+
+func do[R any](ctx context.Context, c *Client, cmd engine.Command[R]) error {
+	err := engine.CheckID("conversation", cmd.Target().Conversation)
+	if err == nil {
+		_, err = sqlstore.Apply(ctx, c.db, cmd)
+	}
+	return err
+}
+
+func (c *Client) record(ctx context.Context, conversation string) (engine.Conversation, error) {
+	return read(ctx, c, engine.GetRecord{Ref: c.db.Ref(conversation)})
 }

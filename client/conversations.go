@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/db"
-	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/engine"
+	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/internal/text"
 )
 
@@ -27,11 +27,11 @@ type Page struct {
 
 func (p Page) parse() (cursor int64, limit int, err error) {
 	if p.Limit < 0 || p.Limit > maxPage {
-		return 0, 0, db.Errorf(stretto.ErrInvalid, "a page's limit is between 1 and %d", maxPage)
+		return 0, 0, engine.Errorf(stretto.ErrInvalid, "a page's limit is between 1 and %d", maxPage)
 	}
 	if p.Cursor != "" {
 		if cursor, err = strconv.ParseInt(p.Cursor, 10, 64); err != nil || cursor < 0 {
-			return 0, 0, db.Errorf(stretto.ErrInvalid, "bad cursor %q", text.Clip(p.Cursor, 40))
+			return 0, 0, engine.Errorf(stretto.ErrInvalid, "bad cursor %q", text.Clip(p.Cursor, 40))
 		}
 	}
 	if p.Limit == 0 {
@@ -72,19 +72,29 @@ func (c *Client) Conversations(ctx context.Context, f Filter, p Page) (Conversat
 	case "", stretto.ConversationQueued, stretto.ConversationRunning, stretto.ConversationWaiting,
 		stretto.ConversationBackground, stretto.ConversationSettled:
 	default:
-		return ConversationList{}, db.Errorf(stretto.ErrInvalid,
+		return ConversationList{}, engine.Errorf(stretto.ErrInvalid,
 			"state %q is not queued, running, waiting, background or settled", text.Clip(string(f.State), 40))
 	}
-	found, next, err := c.db.Conversations(ctx, db.Filter{Scope: f.Scope, State: f.State, IdleBefore: f.IdleBefore, Before: cursor, Limit: limit})
-	return ConversationList{append([]stretto.Conversation{}, found...), cursorOf(next)}, err
+	if err := engine.CheckScope(f.Scope); err != nil {
+		return ConversationList{}, err
+	}
+	found, err := c.db.Conversations(ctx, sqlstore.Filter{Scope: f.Scope, State: f.State, IdleBefore: f.IdleBefore, Before: cursor, Limit: limit + 1})
+	if err != nil {
+		return ConversationList{}, err
+	}
+	list := ConversationList{Conversations: []stretto.Conversation{}}
+	if len(found) > limit {
+		found, list.Next = found[:limit], cursorOf(found[limit-1].Key)
+	}
+	for _, conversation := range found {
+		list.Conversations = append(list.Conversations, conversation.Public())
+	}
+	return list, nil
 }
 
 // Conversation returns a conversation's state, with its pending approvals.
 func (c *Client) Conversation(ctx context.Context, conversation string) (stretto.Conversation, error) {
-	if _, err := c.ref(conversation); err != nil {
-		return stretto.Conversation{}, err
-	}
-	return c.db.Conversation(ctx, conversation)
+	return read(ctx, c, engine.GetConversation{Ref: c.db.Ref(conversation)})
 }
 
 // Transcript is a page of messages, the oldest first.
@@ -97,22 +107,23 @@ type Transcript struct {
 
 // Transcript reads a conversation's messages, summarised ones included.
 func (c *Client) Transcript(ctx context.Context, conversation string, p Page) (Transcript, error) {
-	ref, err := c.ref(conversation)
+	record, err := c.record(ctx, conversation)
 	if err != nil {
 		return Transcript{}, err
 	}
-	return c.transcript(ctx, ref, p)
+	return c.transcript(ctx, record, p)
 }
 
-func (c *Client) transcript(ctx context.Context, ref protocol.Ref, p Page) (Transcript, error) {
+func (c *Client) transcript(ctx context.Context, of engine.Conversation, p Page) (Transcript, error) {
 	cursor, limit, err := p.parse()
 	if err != nil {
 		return Transcript{}, err
 	}
-	page, err := c.db.Messages(ctx, ref, int(cursor), limit)
-	t := Transcript{Messages: append([]stretto.Message{}, page.Messages...), Seq: page.Seq}
-	if end := cursor + int64(len(page.Messages)); end < int64(page.Total) {
-		t.Next = cursorOf(end)
+	after := int(min(cursor, int64(of.Messages)))
+	messages, err := c.db.Messages(ctx, of.Key, after, min(after+limit, of.Messages))
+	t := Transcript{Messages: append([]stretto.Message{}, messages...), Seq: of.MessagesSeq}
+	if after+limit < of.Messages {
+		t.Next = cursorOf(int64(after + limit))
 	}
 	return t, err
 }
@@ -120,28 +131,21 @@ func (c *Client) transcript(ctx context.Context, ref protocol.Ref, p Page) (Tran
 // Cancel stops a conversation's whole tree: its turns, queued ones too, and its
 // tasks. It returns once the request is recorded. The next message works as usual.
 func (c *Client) Cancel(ctx context.Context, conversation string) error {
-	ref, err := c.ref(conversation)
-	if err != nil {
-		return err
-	}
-	return c.db.Cancel(ctx, protocol.Cancel{Ref: ref})
+	return do(ctx, c, engine.Cancel{Ref: c.db.Ref(conversation)})
 }
 
 // Delete stops a conversation and removes it from the store, with its
 // subagents, usage and notes. Its workflow histories stay in Temporal until the
 // namespace's retention ends.
 func (c *Client) Delete(ctx context.Context, conversation string) error {
-	if _, err := c.ref(conversation); err != nil {
-		return err
-	}
-	return c.db.Delete(ctx, conversation)
+	return do(ctx, c, engine.Delete{Ref: c.db.Ref(conversation)})
 }
 
 // DeleteAll is [Client.Delete] for every conversation that f selects, and
 // returns how many that was. It refuses a filter that selects everything.
 func (c *Client) DeleteAll(ctx context.Context, f Filter) (deleted int, err error) {
 	if len(f.Scope) == 0 && f.State == "" && f.IdleBefore.IsZero() {
-		return 0, db.Errorf(stretto.ErrInvalid, "say which conversations to delete: by scope, state or age")
+		return 0, engine.Errorf(stretto.ErrInvalid, "say which conversations to delete: by scope, state or age")
 	}
 	for {
 		// Small pages, so that a conversation has little time to revive after being listed.
@@ -150,7 +154,7 @@ func (c *Client) DeleteAll(ctx context.Context, f Filter) (deleted int, err erro
 			return deleted, err
 		}
 		for _, conversation := range list.Conversations {
-			switch err := c.Delete(db.Cleared(ctx, conversation.ID, conversation.Scope), conversation.ID); {
+			switch err := c.Delete(sqlstore.WithOwner(ctx, conversation.ID, conversation.Scope), conversation.ID); {
 			case err == nil:
 				deleted++
 			case !errors.Is(err, stretto.ErrNotFound) && !errors.Is(err, stretto.ErrConflict):

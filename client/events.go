@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/protocol"
 )
 
@@ -23,15 +23,12 @@ const (
 // last Seq seen. A slow reader holds nobody back.
 func (c *Client) Events(ctx context.Context, conversation string, after int64) iter.Seq2[stretto.Event, error] {
 	return func(yield func(stretto.Event, error) bool) {
-		ref, err := c.ref(conversation)
-		if err == nil {
-			ref, _, err = c.db.Locate(ctx, ref)
-		}
+		record, err := c.record(ctx, conversation)
 		if err != nil {
 			yield(stretto.Event{}, err)
 			return
 		}
-		c.follow(ctx, ref, after, yield, nil)
+		c.follow(ctx, record.Ref(c.db.ID()), after, yield, nil)
 	}
 }
 
@@ -49,11 +46,7 @@ func (c *Client) TaskLog(ctx context.Context, conversation, task string) iter.Se
 
 func (c *Client) taskEvents(ctx context.Context, conversation, task string, after int64, live bool) iter.Seq2[stretto.Event, error] {
 	return func(yield func(stretto.Event, error) bool) {
-		var log db.Log
-		ref, err := c.ref(conversation)
-		if err == nil {
-			log, err = c.db.TaskLog(ctx, ref, task)
-		}
+		log, err := read(ctx, c, engine.LocateLog{Ref: c.db.Ref(conversation), Path: task})
 		if err != nil {
 			yield(stretto.Event{}, err)
 			return

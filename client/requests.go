@@ -6,7 +6,9 @@ import (
 	"math"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/engine"
+	"github.com/stretto/stretto/internal/request"
+	"github.com/stretto/stretto/internal/sqlstore"
 )
 
 // Step names one model step.
@@ -43,29 +45,30 @@ type RequestTool struct {
 // Request returns a step's request, once its reply has begun or it has failed.
 // For a step of several attempts, it is the latest's.
 func (c *Client) Request(ctx context.Context, conversation string, step Step) (Request, error) {
-	ref, err := c.ref(conversation)
-	if err != nil {
-		return Request{}, err
-	}
 	if step.Number < 1 || step.Turn < 0 || max(step.Number, step.Turn) > math.MaxInt32 {
-		return Request{}, db.Errorf(stretto.ErrInvalid, "steps and turns are numbered from 1")
+		return Request{}, engine.Errorf(stretto.ErrInvalid, "steps and turns are numbered from 1")
 	}
-	if step.Task != "" {
-		log, err := c.db.TaskLog(ctx, ref, step.Task)
-		if err != nil {
-			return Request{}, err
-		}
-		if log.Call != "" {
-			return Request{}, db.Errorf(stretto.ErrInvalid, "task %s is a tool call, and has no steps", step.Task)
-		}
-		ref = log.Ref
+	ref, err := c.db.Ref(conversation), engine.CheckID("conversation", conversation)
+	if err == nil && step.Task != "" {
+		ref, err = c.subagent(ctx, conversation, step.Task, "steps")
 	}
-	sent, err := c.db.Request(ctx, ref, step.Turn, step.Number)
 	if err != nil {
 		return Request{}, err
 	}
+	frame, err := sqlstore.Read(ctx, c.db, engine.GetRequest{Ref: ref, Turn: step.Turn, Step: step.Number})
+	if err != nil {
+		return Request{}, err
+	}
+	messages, err := c.db.Messages(ctx, frame.Conv, frame.Summarised, frame.Messages)
+	if err != nil {
+		return Request{}, err
+	}
+	for i, m := range messages {
+		messages[i] = request.Shown(m)
+	}
+	sent := frame.Build(messages)
 	r := Request{
-		Turn: sent.Turn, Step: step.Number, Model: sent.Model, Instructions: sent.Instructions, Tools: []RequestTool{},
+		Turn: frame.Turn, Step: step.Number, Model: frame.Model, Instructions: sent.Instructions, Tools: []RequestTool{},
 		Messages: sent.Messages, NoCalls: sent.NoCalls, Output: sent.Output, Plain: sent.Plain,
 	}
 	for _, t := range sent.Tools {

@@ -13,8 +13,9 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/sqlstore"
 )
 
 const (
@@ -52,14 +53,14 @@ func (c *Client) CreateSchedule(ctx context.Context, s Schedule) error {
 	if err != nil {
 		return err
 	}
-	if err := db.CheckID("schedule", s.ID); err != nil {
+	if err := engine.CheckID("schedule", s.ID); err != nil {
 		return err
 	}
 	if len(s.Text) > maxScheduleText {
-		return db.Errorf(stretto.ErrTooLarge, "a schedule's text has at most %d bytes", maxScheduleText)
+		return engine.Errorf(stretto.ErrTooLarge, "a schedule's text has at most %d bytes", maxScheduleText)
 	}
-	err = c.db.Vet(ctx, db.Send{
-		Conversation: s.Conversation, Queue: c.queue, Agent: s.Agent, Scope: s.Scope,
+	err = c.db.Do(ctx, engine.Vet{
+		Ref: c.db.Ref(s.Conversation), Queue: c.queue, Agent: s.Agent, Scope: s.Scope,
 		Parts: []stretto.Part{{Type: stretto.PartText, Text: s.Text}},
 	})
 	if err != nil {
@@ -82,7 +83,7 @@ func (c *Client) CreateSchedule(ctx context.Context, s Schedule) error {
 
 func (s Schedule) spec() (spec sdkclient.ScheduleSpec, err error) {
 	invalid := func(format string, args ...any) (sdkclient.ScheduleSpec, error) {
-		return spec, db.Errorf(stretto.ErrInvalid, format, args...)
+		return spec, engine.Errorf(stretto.ErrInvalid, format, args...)
 	}
 	if set := slices.DeleteFunc([]bool{s.Cron != "", s.Every != 0, !s.At.IsZero()}, func(b bool) bool { return !b }); len(set) != 1 {
 		return invalid("a schedule needs exactly one of a cron expression, an interval and a time")
@@ -115,7 +116,7 @@ func (s Schedule) spec() (spec sdkclient.ScheduleSpec, err error) {
 // Schedules lists the schedules that were created on this store, in order of id.
 func (c *Client) Schedules(ctx context.Context) ([]Schedule, error) {
 	// The store knows each as it was written; Temporal knows whether it still exists, and how it is doing.
-	stored, err := db.Schedules[Schedule](ctx, c.db)
+	stored, err := sqlstore.Schedules[Schedule](ctx, c.db)
 	if err != nil {
 		return nil, err
 	}
@@ -167,11 +168,11 @@ func scheduleError(id string, err error) error {
 	case err == nil:
 		return nil
 	case missing:
-		return db.Errorf(stretto.ErrNotFound, "there is no schedule %q", id)
+		return engine.Errorf(stretto.ErrNotFound, "there is no schedule %q", id)
 	case invalid:
-		return db.Errorf(stretto.ErrInvalid, "schedule %q: %v", id, err)
+		return engine.Errorf(stretto.ErrInvalid, "schedule %q: %v", id, err)
 	case errors.Is(err, temporal.ErrScheduleAlreadyRunning):
-		return db.Errorf(stretto.ErrConflict, "schedule %q already exists", id)
+		return engine.Errorf(stretto.ErrConflict, "schedule %q already exists", id)
 	}
 	return fmt.Errorf("schedule %q: %w", id, temporalDown(err))
 }

@@ -6,8 +6,9 @@ import (
 	"fmt"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/observe"
+	"github.com/stretto/stretto/internal/sqlstore"
 )
 
 // Message is what a user says.
@@ -41,7 +42,7 @@ func (c *Client) Send(ctx context.Context, conversation string, m Message) (*Tur
 // The answer is also announced to its parent.
 func (c *Client) SendToTask(ctx context.Context, conversation, task string, m Message) (*Turn, error) {
 	if task == "" {
-		return nil, db.Errorf(stretto.ErrInvalid, "the task's id is empty")
+		return nil, engine.Errorf(stretto.ErrInvalid, "the task's id is empty")
 	}
 	return c.send(ctx, conversation, task, m)
 }
@@ -51,14 +52,14 @@ func (c *Client) send(ctx context.Context, conversation, task string, m Message)
 	if m.Text != "" {
 		parts = append(parts, stretto.Part{Type: stretto.PartText, Text: m.Text})
 	}
-	r, err := c.db.Accept(ctx, db.Send{
-		Conversation: conversation, Task: task, Queue: c.queue, Parts: append(parts, m.Parts...),
+	r, err := sqlstore.Apply(ctx, c.db, engine.Accept{
+		Ref: c.db.Ref(conversation), Task: task, Queue: c.queue, Parts: append(parts, m.Parts...),
 		Agent: m.Agent, ID: m.ID, Mode: m.Mode, Scope: m.Scope, Output: m.Output, Trace: observe.Inject(ctx),
 	})
 	if err != nil {
 		return nil, err
 	}
-	if err := c.wakes.Send(ctx, c.temporal, r.Wake); err != nil {
+	if err := c.wakes.Send(ctx, c.temporal, r.Opener); err != nil {
 		return nil, fmt.Errorf("the message is stored as turn %d and will run later, but %w", r.Turn, temporalDown(err))
 	}
 	return &Turn{Conversation: conversation, Task: r.Task, Number: r.Turn, client: c, ref: r.TurnRef}, nil

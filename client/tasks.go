@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/protocol"
 )
 
@@ -17,41 +17,39 @@ type TaskList struct {
 
 // Tasks lists a conversation's background tools and subagents, without their results.
 func (c *Client) Tasks(ctx context.Context, conversation string, p Page) (TaskList, error) {
-	ref, err := c.ref(conversation)
-	if err != nil {
-		return TaskList{}, err
-	}
 	cursor, limit, err := p.parse()
 	if err != nil {
 		return TaskList{}, err
 	}
-	tasks, next, err := c.db.Tasks(ctx, ref, int(min(cursor, math.MaxInt32)), limit, true)
-	return TaskList{append([]stretto.Task{}, tasks...), cursorOf(int64(next))}, err
+	page, err := read(ctx, c, engine.ListTasks{Ref: c.db.Ref(conversation), After: int(min(cursor, math.MaxInt32)), Limit: limit, Deep: true})
+	return TaskList{page.Tasks, cursorOf(int64(page.Next))}, err
 }
 
 // Task returns one task, with its whole result.
 func (c *Client) Task(ctx context.Context, conversation, task string) (stretto.Task, error) {
-	ref, err := c.ref(conversation)
-	if err != nil {
-		return stretto.Task{}, err
-	}
-	return c.db.Task(ctx, ref, task)
+	return read(ctx, c, engine.GetTask{Ref: c.db.Ref(conversation), Path: task})
 }
 
 // TaskTranscript is [Client.Transcript] for a subagent.
 func (c *Client) TaskTranscript(ctx context.Context, conversation, task string, p Page) (Transcript, error) {
-	ref, err := c.ref(conversation)
+	ref, err := c.subagent(ctx, conversation, task, "transcript")
 	if err != nil {
 		return Transcript{}, err
 	}
-	log, err := c.db.TaskLog(ctx, ref, task)
+	record, err := c.db.Record(ctx, ref)
 	if err != nil {
 		return Transcript{}, err
 	}
+	return c.transcript(ctx, record, p)
+}
+
+// subagent finds a task's own conversation, from which the caller wants something.
+func (c *Client) subagent(ctx context.Context, conversation, task, wanted string) (protocol.Ref, error) {
+	log, err := read(ctx, c, engine.LocateLog{Ref: c.db.Ref(conversation), Path: task})
 	if log.Call != "" {
-		return Transcript{}, db.Errorf(stretto.ErrInvalid, "task %s is a tool call, and has no transcript", task)
+		err = engine.Errorf(stretto.ErrInvalid, "task %s is a tool call, and has no %s", task, wanted)
 	}
-	return c.transcript(ctx, log.Ref, p)
+	return log.Ref, err
 }
 
 // WaitTasks returns the tasks once all have finished.
@@ -76,11 +74,11 @@ func (c *Client) waitTask(ctx context.Context, conversation string, task *strett
 		return nil
 	}
 	owner, _ := protocol.Resolve(conversation, task.ID)
-	ref, _, err := c.db.Locate(ctx, c.db.Ref(owner))
+	record, err := c.db.Record(ctx, c.db.Ref(owner))
 	if err != nil {
 		return err
 	}
-	sub := c.db.WatchEvents(ref.Key)
+	sub := c.db.WatchEvents(record.Key)
 	defer sub.Close()
 	for {
 		if *task, err = c.Task(ctx, conversation, task.ID); err != nil || !task.State.Live() {
@@ -95,18 +93,11 @@ func (c *Client) waitTask(ctx context.Context, conversation string, task *strett
 // CancelTask cancels a task with its descendants, and returns once the request
 // is recorded. For a finished task it does nothing.
 func (c *Client) CancelTask(ctx context.Context, conversation, task string) error {
-	ref, err := c.ref(conversation)
-	if err == nil {
-		_, err = c.db.CancelTask(ctx, ref, task, false)
-	}
-	return err
+	return do(ctx, c, engine.CancelTask{Ref: c.db.Ref(conversation), Path: task})
 }
 
 // Focus routes the conversation's messages to one subagent, until it is called
 // with an empty task. The parent hears of those exchanges at its next turn.
 func (c *Client) Focus(ctx context.Context, conversation, task string) error {
-	if _, err := c.ref(conversation); err != nil {
-		return err
-	}
-	return c.db.Focus(ctx, conversation, task)
+	return do(ctx, c, engine.Focus{Ref: c.db.Ref(conversation), Path: task})
 }

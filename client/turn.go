@@ -12,8 +12,10 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/nudge"
+	"github.com/stretto/stretto/internal/engine"
+	"github.com/stretto/stretto/internal/outbox"
 	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/sqlstore"
 )
 
 // Turn is a handle on one turn.
@@ -29,11 +31,7 @@ type Turn struct {
 
 // Turn returns a handle on an earlier turn, such as one that another process started.
 func (c *Client) Turn(ctx context.Context, conversation string, number int) (*Turn, error) {
-	ref, err := c.ref(conversation)
-	if err != nil {
-		return nil, err
-	}
-	state, err := c.db.Turn(ctx, protocol.TurnRef{Ref: ref, Turn: number})
+	state, err := read(ctx, c, engine.GetTurn{Ref: c.db.Ref(conversation), Turn: number})
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +74,7 @@ func (t *Turn) Wait(ctx context.Context) (stretto.Answer, error) {
 	defer sub.Close()
 	var down outage
 	for refusal := t.refusals(ctx); ; {
-		state, err := t.client.db.Turn(ctx, t.ref)
+		state, err := sqlstore.Read(ctx, t.client.db, engine.GetTurn(t.ref))
 		if state.Answer.Status != "" {
 			state.Answer.Conversation = t.Conversation
 			return completed(state.Answer)
@@ -100,7 +98,7 @@ func (t *Turn) explain(ctx context.Context, err error) error {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 250*time.Millisecond)
 	defer cancel()
-	if state, _ := t.client.db.Turn(ctx, t.ref); state.Unserved {
+	if state, _ := sqlstore.Read(ctx, t.client.db, engine.GetTurn(t.ref)); state.Unserved {
 		return fmt.Errorf("no worker of task queue %q has begun the turn: %w", state.Queue, err)
 	}
 	return err
@@ -126,7 +124,9 @@ func (t *Turn) WaitSettled(ctx context.Context) (a stretto.Answer, _ error) {
 }
 
 // Cancel cancels the turn with its foreground calls and subagents. Background tasks go on.
-func (t *Turn) Cancel(ctx context.Context) error { return t.client.db.CancelTurn(ctx, t.ref) }
+func (t *Turn) Cancel(ctx context.Context) error {
+	return t.client.db.Do(ctx, engine.CancelTurn(t.ref))
+}
 
 func (t *Turn) endsWith(e stretto.Event) bool {
 	return e.Type == stretto.EventTurnFinished && e.Turn == t.Number
@@ -141,7 +141,7 @@ func completed(a stretto.Answer) (stretto.Answer, error) {
 
 func (t *Turn) follow(ctx context.Context) iter.Seq2[stretto.Event, error] {
 	return func(yield func(stretto.Event, error) bool) {
-		state, err := t.client.db.Turn(ctx, t.ref)
+		state, err := sqlstore.Read(ctx, t.client.db, engine.GetTurn(t.ref))
 		if err != nil {
 			yield(stretto.Event{}, err)
 			return
@@ -165,11 +165,11 @@ func (t *Turn) refusals(ctx context.Context) func() error {
 // refusal finds out whether the turn has not begun because the workers have
 // another store. They cannot say so in this one.
 func (t *Turn) refusal(ctx context.Context) error {
-	state, err := t.client.db.Turn(ctx, t.ref)
+	state, err := sqlstore.Read(ctx, t.client.db, engine.GetTurn(t.ref))
 	if err != nil || !state.Unserved {
 		return nil // reading the events reports a lasting error
 	}
-	ctx, cancel := context.WithTimeout(ctx, nudge.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, outbox.Timeout)
 	defer cancel()
 	id := protocol.ConversationWorkflow(t.ref.Conversation)
 	described, _ := t.client.temporal.DescribeWorkflowExecution(ctx, id, "")

@@ -5,7 +5,8 @@ import (
 	"time"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/engine"
+	"github.com/stretto/stretto/internal/sqlstore"
 )
 
 // UsageFilter selects model requests. The zero value selects all.
@@ -33,10 +34,15 @@ type ModelUsage struct {
 
 // Usage sums the tokens that were spent.
 func (c *Client) Usage(ctx context.Context, f UsageFilter) (UsageReport, error) {
-	if _, err := c.ref(f.Conversation); f.Conversation != "" && err != nil {
+	var of engine.Conversation
+	err := engine.CheckScope(f.Scope)
+	if err == nil && f.Conversation != "" {
+		of, err = c.record(ctx, f.Conversation)
+	}
+	if err != nil {
 		return UsageReport{}, err
 	}
-	rows, err := c.db.Usage(ctx, db.UsageFilter(f))
+	rows, err := c.db.Usage(ctx, sqlstore.UsageFilter{Scope: f.Scope, Root: of.Key, Since: f.Since, Until: f.Until})
 	report := UsageReport{Models: []ModelUsage{}}
 	for _, row := range rows {
 		report.Total = report.Total.Add(row.Usage)

@@ -6,7 +6,7 @@ import (
 	"net/http"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/sqlstore"
 )
 
 // Errors for [Options.Authorize] to return or wrap.
@@ -106,7 +106,7 @@ func (x *exchange) authorize(action Action, asked stretto.Scope) (err error) {
 		}
 	}
 	// The store checks the scope again as it acts. So of two tenants who create one id, one fails.
-	x.r = x.r.WithContext(db.Cleared(x.ctx(), x.id(), x.scope))
+	x.r = x.r.WithContext(sqlstore.WithOwner(x.ctx(), x.id(), x.scope))
 	return nil
 }
 

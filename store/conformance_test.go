@@ -3,6 +3,7 @@ package store_test
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -11,20 +12,21 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/order"
 	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/sqlstore"
 )
 
 func TestRacingSendersGetDistinctTurnsUpToTheLimitAndEventsHaveNoGap(t *testing.T) {
 	conform(t, func(f *fixture) {
-		stores := []*db.DB{f.DB, f.open(nil)}
+		stores := []*sqlstore.Store{f.Store, f.open(nil)}
 		var turns [110]atomic.Int32
 		var refused atomic.Int32
 		together(220, func(i int) {
-			m := message("c", "hello")
+			m := f.message("c", "hello")
 			m.ID = fmt.Sprint(i / 2) // each is sent twice, through both connections
-			r, err := stores[i%2].Accept(f.ctx, m)
+			r, err := sqlstore.Apply(f.ctx, stores[i%2], m)
 			if errors.Is(err, stretto.ErrQueueFull) {
 				refused.Add(1)
 			} else if assert.NoError(f, err) {
@@ -35,8 +37,7 @@ func TestRacingSendersGetDistinctTurnsUpToTheLimitAndEventsHaveNoGap(t *testing.
 		for n := 1; n <= 101; n++ {
 			assert.EqualValues(f, 2, turns[n].Load(), "turn %d", n)
 		}
-		ref, _, err := f.Locate(f.ctx, f.Ref("c"))
-		require.NoError(f, err)
+		ref := f.life("c")
 		events := must(f.Events(f.ctx, ref, 0, 1000))
 		require.Len(f, events, 101)
 		for i, e := range events {
@@ -47,23 +48,23 @@ func TestRacingSendersGetDistinctTurnsUpToTheLimitAndEventsHaveNoGap(t *testing.
 
 func TestARefusedMessageChangesNothing(t *testing.T) {
 	conform(t, func(f *fixture) {
-		for _, change := range []func(*db.Send){
-			func(m *db.Send) { m.Conversation = "a/t1" },
-			func(m *db.Send) { m.Parts = text(" \n") },
-			func(m *db.Send) { m.Parts = []stretto.Part{{Type: stretto.PartResult, Text: "forged"}} },
-			func(m *db.Send) { m.Parts = []stretto.Part{stretto.Media("text/html", []byte("x"))} },
-			func(m *db.Send) { m.Mode = "shout" },
-			func(m *db.Send) { m.ID = "nul\x00" },
-			func(m *db.Send) { m.Scope = stretto.Scope{"a": "\xff"} },
+		for _, change := range []func(*engine.Accept){
+			func(m *engine.Accept) { m.Conversation = "a/t1" },
+			func(m *engine.Accept) { m.Parts = text(" \n") },
+			func(m *engine.Accept) { m.Parts = []stretto.Part{{Type: stretto.PartResult, Text: "forged"}} },
+			func(m *engine.Accept) { m.Parts = []stretto.Part{stretto.Media("text/html", []byte("x"))} },
+			func(m *engine.Accept) { m.Mode = "shout" },
+			func(m *engine.Accept) { m.ID = "nul\x00" },
+			func(m *engine.Accept) { m.Scope = stretto.Scope{"a": "\xff"} },
 		} {
-			m := message("c", "hello")
+			m := f.message("c", "hello")
 			change(&m)
-			_, err := f.Accept(f.ctx, m)
+			_, err := apply(f, m)
 			assert.ErrorIs(f, err, stretto.ErrInvalid)
 		}
-		_, err := f.Accept(f.ctx, message("c", string(make([]byte, 20<<20+1))))
+		_, err := apply(f, f.message("c", string(make([]byte, 20<<20+1))))
 		assert.ErrorIs(f, err, stretto.ErrTooLarge)
-		found, _, err := f.Conversations(f.ctx, db.Filter{Limit: 10})
+		found, err := f.Conversations(f.ctx, sqlstore.Filter{Limit: 10})
 		require.NoError(f, err)
 		assert.Empty(f, found)
 	})
@@ -72,14 +73,14 @@ func TestARefusedMessageChangesNothing(t *testing.T) {
 func TestTextStaysText(t *testing.T) {
 	conform(t, func(f *fixture) {
 		const odd = "'; DROP TABLE stretto_events; -- ? $1 \x00 \u2028 <b>"
-		m := message("c", odd)
+		m := f.message("c", odd)
 		m.Scope = stretto.Scope{"it's?": "%_'"}
-		turn := must(f.Accept(f.ctx, m)).TurnRef
+		turn := must(apply(f, m)).TurnRef
 		f.answer(turn, 1, odd)
 		for _, m := range f.transcript(turn.Ref) {
 			assert.Equal(f, odd, m.Text())
 		}
-		_, err := f.Task(f.ctx, turn.Ref, odd+".t1")
+		_, err := read(f, engine.GetTask{Ref: turn.Ref, Path: odd + ".t1"})
 		assert.ErrorIs(f, err, stretto.ErrNotFound)
 	})
 }
@@ -87,17 +88,17 @@ func TestTextStaysText(t *testing.T) {
 func TestASupersededAttemptCannotWriteAndARepeatedWriteCountsOnce(t *testing.T) {
 	conform(t, func(f *fixture) {
 		turn := f.send("c", "go")
-		delta := db.Write{N: 1, Pieces: []db.Piece{{Delta: stretto.EventText, Text: "x"}}}
+		delta := []engine.Piece{{Delta: stretto.EventText, Text: "x"}}
 		first, _ := f.begin(turn, 1, 1)
 		second, _ := f.begin(turn, 1, 2)
-		assert.ErrorIs(f, f.Append(f.ctx, first, delta), db.ErrSuperseded)
-		_, err := f.FinishStep(f.ctx, first, db.End{Stop: stretto.StopEnd})
-		assert.ErrorIs(f, err, db.ErrSuperseded)
+		assert.ErrorIs(f, f.Do(f.ctx, engine.Append{Attempt: first, N: 1, Pieces: delta}), engine.ErrSuperseded)
+		_, err := apply(f, engine.FinishStep{Append: engine.Append{Attempt: first}, Stop: stretto.StopEnd})
+		assert.ErrorIs(f, err, engine.ErrSuperseded)
 		_, late := f.begin(turn, 1, 1)
 		assert.Equal(f, 2, late.Result.Attempt)
 
 		for range 2 {
-			require.NoError(f, f.Append(f.ctx, second, delta))
+			require.NoError(f, f.Do(f.ctx, engine.Append{Attempt: second, N: 1, Pieces: delta}))
 		}
 		texts := 0
 		for _, e := range must(f.Events(f.ctx, turn.Ref, 0, 100)) {
@@ -114,10 +115,10 @@ func TestABrokenMessageKeepsEveryCallThatWasClaimedAndWithdrawsTheRest(t *testin
 		f.join("w")
 		turn := f.send("c", "go")
 		in, _ := f.begin(turn, 1, 1)
-		require.NoError(f, f.Append(f.ctx, in, db.Write{N: 1, Pieces: []db.Piece{seal(1, order.Read), seal(2, order.Read), seal(3, order.Read)}}))
+		require.NoError(f, f.Do(f.ctx, engine.Append{Attempt: in, N: 1, Pieces: []engine.Piece{seal(1, order.Read), seal(2, order.Read), seal(3, order.Read)}}))
 		f.claim(protocol.CallRef{Ref: turn.Ref, Call: 2}, "w")
 
-		result := must(f.Settle(f.ctx, protocol.Settle{Attempt: in})) // from a Turn that was reset, and knows of none
+		result := must(apply(f, engine.Salvage{Attempt: in})) // from a Turn that was reset, and knows of none
 		require.Len(f, result.Calls, 2)
 		assert.True(f, result.Calls[1].Started)
 		assert.Len(f, f.transcript(turn.Ref)[1].Parts, 2)
@@ -151,14 +152,15 @@ func TestADeadWorkersCallFollowsItsEffectAndItsLateResultIsDropped(t *testing.T)
 		for _, ref := range refs {
 			keys = append(keys, f.claim(ref, "dead").IdempotencyKey)
 		}
-		must(f.Beat(f.ctx, db.Beat{Worker: "heir", Count: 1}, []db.Beat{{Worker: "dead", Count: 99}}))
+		must(f.Renew(f.ctx, sqlstore.Lease{Worker: "dead", Beats: 1}))
+		assert.False(f, must(f.EndLease(f.ctx, sqlstore.Lease{Worker: "dead"})))
 		assert.Equal(f, "dead", f.claim(refs[0], "heir").Token, "a lease that has been renewed since does not lapse")
-		must(f.Beat(f.ctx, db.Beat{Worker: "heir", Count: 2}, []db.Beat{{Worker: "dead"}}))
+		assert.True(f, must(f.EndLease(f.ctx, sqlstore.Lease{Worker: "dead", Beats: 1})))
 
 		for i, ref := range refs[:2] {
 			assert.Equal(f, keys[i], f.claim(ref, "heir").IdempotencyKey)
-			assert.False(f, f.finish(ref, "dead", "late").Done)
-			assert.True(f, f.finish(ref, "heir", "again").Done)
+			assert.Equal(f, engine.Running, f.finish(ref, "dead", "late").Stage)
+			assert.Equal(f, engine.Done, f.finish(ref, "heir", "again").Stage)
 		}
 		assert.Equal(f, stretto.OutcomeUnknown, f.claim(refs[2], "heir").Outcome)
 		assert.Equal(f, stretto.OutcomeUnknown, f.finish(refs[2], "dead", "late").Outcome)
@@ -178,10 +180,10 @@ func TestAResultThatRacesItsOffloadAndTheTurnsEndIsDeliveredOnce(t *testing.T) {
 					f.finish(ref, "w", "RESULT")
 					return
 				}
-				must(f.Offload(f.ctx, ref))
+				must(apply(f, engine.Offload(ref)))
 				f.answer(turn, 2, "ok")
 			})
-			if turn.Turn = must(f.Look(f.ctx, turn.Ref)).Turn; turn.Turn != 0 {
+			if turn.Turn = must(read(f, engine.Look{Ref: turn.Ref})).Turn; turn.Turn != 0 {
 				f.answer(turn, 1, "woken")
 			}
 			delivered := 0
@@ -191,7 +193,7 @@ func TestAResultThatRacesItsOffloadAndTheTurnsEndIsDeliveredOnce(t *testing.T) {
 				}
 			}
 			assert.Equal(f, 1, delivered)
-			assert.Equal(f, stretto.ConversationSettled, must(f.Look(f.ctx, turn.Ref)).State)
+			assert.Equal(f, stretto.ConversationSettled, must(read(f, engine.Look{Ref: turn.Ref})).State)
 		})
 	})
 }
@@ -199,10 +201,10 @@ func TestAResultThatRacesItsOffloadAndTheTurnsEndIsDeliveredOnce(t *testing.T) {
 func TestOneOfManyRacingDecisionsCountsAndItsNudgeWaitsInTheOutbox(t *testing.T) {
 	conform(t, func(f *fixture) {
 		ref := f.calls(f.send("c", "go"), order.Write)[0]
-		must(f.Ask(f.ctx, db.Prepared{CallRef: ref}, protocol.WaitApproval, 0))
+		must(apply(f, engine.AwaitOutside{Checked: engine.Checked{CallRef: ref}, For: protocol.WaitApproval}))
 		var conflicts atomic.Int32
 		together(8, func(i int) {
-			if errors.Is(f.Decide(f.ctx, "c", "c1", db.Decision{Approve: i%2 == 0}), stretto.ErrConflict) {
+			if errors.Is(f.Do(f.ctx, engine.Decide{Ref: f.Ref("c"), Path: "c1", Approve: i%2 == 0}), stretto.ErrConflict) {
 				conflicts.Add(1)
 			}
 		})
@@ -222,7 +224,7 @@ func (f *fixture) delegate(conversation string, slots int) protocol.TurnRef {
 	limits := stretto.DefaultLimits().Subagents
 	limits.MaxConcurrent = slots
 	ref := f.calls(f.send(conversation, "go"), order.Subagent)[0]
-	call := must(f.Delegate(f.ctx, db.Delegation{Prepared: db.Prepared{CallRef: ref}, Agent: "b", Text: "task", Background: true, Limits: limits}))
+	call := must(apply(f, engine.Delegate{Checked: engine.Checked{CallRef: ref}, Agent: "b", Text: "task", Background: true, Limits: limits}))
 	f.finish(ref, "", "accepted")
 	return protocol.TurnRef{Ref: f.Ref(call.Status.Subagent), Turn: 1}
 }
@@ -233,7 +235,7 @@ func TestSlotsAreBoundedAcrossConversationsAndPassOnWhenFreed(t *testing.T) {
 		together(len(waiting), func(i int) { waiting[i] = f.delegate(fmt.Sprint("c", i), 3) })
 		for len(waiting) > 0 {
 			admitted := make([]bool, len(waiting))
-			together(len(waiting), func(i int) { admitted[i] = must(f.Admit(f.ctx, waiting[i])) })
+			together(len(waiting), func(i int) { admitted[i] = must(apply(f, engine.Admit(waiting[i]))) })
 			var running, rest []protocol.TurnRef
 			for i, turn := range waiting {
 				if admitted[i] {
@@ -243,7 +245,7 @@ func TestSlotsAreBoundedAcrossConversationsAndPassOnWhenFreed(t *testing.T) {
 				}
 			}
 			require.Len(f, running, 3)
-			require.NoError(f, f.Delete(f.ctx, protocol.Root(running[0].Conversation)))
+			require.NoError(f, f.Do(f.ctx, engine.Delete{Ref: f.Ref(protocol.Root(running[0].Conversation))}))
 			together(2, func(i int) { f.answer(running[i+1], 1, "done") })
 			waiting = rest
 		}
@@ -254,16 +256,15 @@ func TestDeleteRemovesATreeAndItsKeyOpensNothingThatComesAfter(t *testing.T) {
 	conform(t, func(f *fixture) {
 		child := f.delegate("c", 1)
 		f.answer(child, 1, "done")
-		old, _, err := f.Locate(f.ctx, f.Ref("c"))
-		require.NoError(f, err)
-		require.NoError(f, f.Delete(f.ctx, "c"))
+		old := f.life("c")
+		require.NoError(f, f.Do(f.ctx, engine.Delete{Ref: old}))
 		for _, table := range f.tables() {
 			if table != "stretto_meta" && table != "stretto_outbox" && table != "stretto_listeners" {
 				assert.Equal(f, "0", f.query("SELECT COUNT(*) FROM " + table)[0], table)
 			}
 		}
 		f.calls(f.send("c", "anew"), order.Read)
-		_, err = f.FinishCall(f.ctx, protocol.CallRef{Ref: old, Call: 1}, "", db.Result{})
+		_, err := apply(f, engine.FinishCall{CallRef: protocol.CallRef{Ref: old, Call: 1}})
 		assert.ErrorIs(f, err, stretto.ErrNotFound)
 	})
 }
@@ -271,35 +272,33 @@ func TestDeleteRemovesATreeAndItsKeyOpensNothingThatComesAfter(t *testing.T) {
 func TestConversationsUsageAndNotesAreFoundByScope(t *testing.T) {
 	conform(t, func(f *fixture) {
 		for i, scope := range []stretto.Scope{{"tenant": "a", "user": "1"}, {"tenant": "a", "user": "2"}, {"tenant": "a"}, {"tenant": "b"}} {
-			m := message(fmt.Sprint("c", i), "go")
+			m := f.message(fmt.Sprint("c", i), "go")
 			m.Scope = scope
-			turn := must(f.Accept(f.ctx, m)).TurnRef
+			turn := must(apply(f, m)).TurnRef
 			f.answer(turn, 1, "ok")
-			from := must(f.Unreflected(f.ctx, turn.Ref))
-			require.NoError(f, f.Reflected(f.ctx, protocol.Reflection{Ref: turn.Ref, Messages: 2}, from, []string{"old", m.Conversation}, nil, 1))
+			require.NoError(f, f.Do(f.ctx, engine.Reflect{Reflection: protocol.Reflection{Ref: turn.Ref, Messages: 2}, Agent: "a", Add: []string{"old", m.Conversation}, Limit: 1}))
 		}
 		tenant := stretto.Scope{"tenant": "a"}
 		var ids []string
-		for filter := (db.Filter{Scope: tenant, Limit: 2}); ; {
-			page, next, err := f.Conversations(f.ctx, filter)
-			require.NoError(f, err)
+		for filter := (sqlstore.Filter{Scope: tenant, Limit: 2}); ; {
+			page := must(f.Conversations(f.ctx, filter))
 			for _, c := range page {
-				ids = append(ids, c.ID)
+				ids, filter.Before = append(ids, c.ID), c.Key
 			}
-			if filter.Before = next; next == 0 {
+			if len(page) == 0 {
 				break
 			}
 		}
 		assert.Equal(f, []string{"c2", "c1", "c0"}, ids)
-		assert.Equal(f, []db.ModelUsage{{Agent: "a", Model: "m", Attempts: 3, Usage: stretto.Usage{Output: 30}}}, must(f.Usage(f.ctx, db.UsageFilter{Scope: tenant})))
+		assert.Equal(f, []sqlstore.ModelUsage{{Agent: "a", Model: "m", Attempts: 3, Usage: stretto.Usage{Output: 30}}}, must(f.Usage(f.ctx, sqlstore.UsageFilter{Scope: tenant})))
 		assert.Len(f, must(f.Notes(f.ctx, "a", tenant)), 3)
 		given := must(f.NotesFor(f.ctx, "a", tenant))
 		require.Len(f, given, 1)
 		assert.Equal(f, "c2", given[0].Text)
 
-		m := message("c0", "go")
+		m := f.message("c0", "go")
 		m.Scope = stretto.Scope{"tenant": "b"}
-		_, err := f.Accept(f.ctx, m)
+		_, err := apply(f, m)
 		assert.ErrorIs(f, err, stretto.ErrConflict)
 	})
 }
@@ -323,14 +322,35 @@ func TestASweepFindsOnlyUnsettledConversations(t *testing.T) {
 		f.begin(f.send("running", "go"), 1, 1)
 		f.send("unread", "go")
 		f.send("unread", "and this")
-		assert.Len(f, must(f.Unsettled(f.ctx, db.UnsettledFilter{Queue: "q", Limit: 10})), 2)
-		assert.Len(f, must(f.Unsettled(f.ctx, db.UnsettledFilter{Queue: "q", Root: "running", Limit: 10})), 1)
-		assert.Empty(f, must(f.Unsettled(f.ctx, db.UnsettledFilter{Queue: "other", Limit: 10})))
-		unread := must(f.Unsettled(f.ctx, db.UnsettledFilter{Queue: "q", States: []stretto.ConversationState{stretto.ConversationQueued}, Limit: 10}))
+		assert.Len(f, must(f.Unsettled(f.ctx, sqlstore.UnsettledFilter{Queue: "q", Limit: 10})), 2)
+		assert.Len(f, must(f.Unsettled(f.ctx, sqlstore.UnsettledFilter{Queue: "q", Root: "running", Limit: 10})), 1)
+		assert.Empty(f, must(f.Unsettled(f.ctx, sqlstore.UnsettledFilter{Queue: "other", Limit: 10})))
+		unread := must(f.Unsettled(f.ctx, sqlstore.UnsettledFilter{Queue: "q", States: []stretto.ConversationState{stretto.ConversationQueued}, Limit: 10}))
 		require.Len(f, unread, 1)
-		assert.Equal(f, "stretto/unread", unread[0].Wake.Workflow)
-		_, messages, err := f.Backlog(f.ctx, "q")
-		require.NoError(f, err)
-		assert.EqualValues(f, 2, messages)
+		assert.Equal(f, "stretto/unread", unread[0].Opener(f.ID()).Workflow)
+		assert.Equal(f, 2, unread[0].Backlog())
+	})
+}
+
+func TestFieldsThatThisReleaseDoesNotKnowSurviveARewrite(t *testing.T) {
+	conform(t, func(f *fixture) {
+		f.join("w")
+		turn := f.send("c", "go")
+		ref := f.calls(turn, order.Read)[0]
+		raw, tables := f.raw(), []string{"stretto_conversations", "stretto_turns", "stretto_calls"}
+		defer raw.Close()
+		for _, table := range tables {
+			data := strings.Replace(f.query("SELECT data FROM " + table)[0], "{", `{"later":{"n":9007199254740993},`, 1)
+			data = strings.Replace(data, `"policy":{`, `"policy":{"inner":true,`, 1)
+			must(raw.Exec("UPDATE "+table+" SET data = $1", []byte(data)))
+		}
+		f.claim(ref, "w")
+		f.finish(ref, "w", "result")
+		f.answer(turn, 2, "ok")
+		for _, table := range tables {
+			assert.Contains(f, f.query("SELECT data FROM " + table)[0], `"later":{"n":9007199254740993}`, table)
+		}
+		assert.Contains(f, f.query("SELECT data FROM stretto_calls")[0], `"inner":true`)
+		assert.Equal(f, stretto.ConversationSettled, must(read(f, engine.Look{Ref: turn.Ref})).State, "a field that was cleared stays cleared")
 	})
 }

@@ -15,10 +15,11 @@ import (
 	"go.temporal.io/sdk/converter"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/order"
 	"github.com/stretto/stretto/internal/pgtest"
 	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/store"
 	"github.com/stretto/stretto/store/postgres"
 	"github.com/stretto/stretto/store/sqlite"
@@ -45,7 +46,7 @@ func TestMain(m *testing.M) {
 // fixture is an empty database of one kind.
 type fixture struct {
 	*testing.T
-	*db.DB
+	*sqlstore.Store
 	ctx     context.Context
 	address string // a path or a URL
 	connect func(converter.PayloadCodec) (*store.Store, error)
@@ -54,7 +55,7 @@ type fixture struct {
 // conform runs one test against each database: this package is the conformance suite.
 func conform(t *testing.T, test func(f *fixture)) {
 	conformUnopened(t, func(f *fixture) {
-		f.DB = f.open(nil)
+		f.Store = f.open(nil)
 		test(f)
 	})
 }
@@ -89,12 +90,12 @@ func newDatabase(t *testing.T) string {
 }
 
 // open connects once more, as another process would.
-func (f *fixture) open(codec converter.PayloadCodec) *db.DB {
+func (f *fixture) open(codec converter.PayloadCodec) *sqlstore.Store {
 	f.Helper()
 	s, err := f.connect(codec)
 	require.NoError(f, err)
 	f.Cleanup(func() { _ = s.Close() })
-	return (*db.Handle)(s).DB()
+	return sqlstore.Of(s)
 }
 
 func must[T any](v T, err error) T {
@@ -104,27 +105,32 @@ func must[T any](v T, err error) T {
 	return v
 }
 
+func apply[R any](f *fixture, cmd engine.Command[R]) (R, error) {
+	return sqlstore.Apply(f.ctx, f.Store, cmd)
+}
+func read[R any](f *fixture, q engine.Query[R]) (R, error) { return sqlstore.Read(f.ctx, f.Store, q) }
+
 func text(s string) []stretto.Part { return []stretto.Part{{Type: stretto.PartText, Text: s}} }
 
-func message(conversation, s string) db.Send {
-	return db.Send{Conversation: conversation, Queue: "q", Parts: text(s)}
+func (f *fixture) message(conversation, s string) engine.Accept {
+	return engine.Accept{Ref: f.Ref(conversation), Queue: "q", Parts: text(s)}
 }
 
 func (f *fixture) send(conversation, s string) protocol.TurnRef {
-	return must(f.Accept(f.ctx, message(conversation, s))).TurnRef
+	return must(apply(f, f.message(conversation, s))).TurnRef
 }
 
-func policy(string) (db.Policy, error) {
-	return db.Policy{Agent: "a", Model: "m", Limits: stretto.DefaultLimits(), Width: 8}, nil
+func policy(string) (engine.Policy, error) {
+	return engine.Policy{Agent: "a", Model: "m", Limits: stretto.DefaultLimits(), Width: 8}, nil
 }
 
-func (f *fixture) begin(turn protocol.TurnRef, step, attempt int) (protocol.Attempt, db.Begun) {
+func (f *fixture) begin(turn protocol.TurnRef, step, attempt int) (protocol.Attempt, engine.Begun) {
 	in := protocol.Attempt{TurnRef: turn, Step: step, Attempt: attempt}
-	return in, must(f.BeginStep(f.ctx, in, policy))
+	return in, must(apply(f, engine.BeginStep{Attempt: in, Policy: policy}))
 }
 
-func seal(n int, class order.Class) db.Piece {
-	return db.Piece{
+func seal(n int, class order.Class) engine.Piece {
+	return engine.Piece{
 		Policy: protocol.Call{Call: order.Call{Class: class}, N: n, Timeout: time.Hour},
 		Lead:   []stretto.Part{{Type: stretto.PartCall, Call: protocol.CallID(n), Tool: "tool", Arguments: json.RawMessage(`{}`)}},
 	}
@@ -133,41 +139,41 @@ func seal(n int, class order.Class) db.Piece {
 // calls takes a turn through a first message with calls of these classes.
 func (f *fixture) calls(turn protocol.TurnRef, classes ...order.Class) (refs []protocol.CallRef) {
 	in, begun := f.begin(turn, 1, 1)
-	end := db.End{Write: db.Write{N: 1}, Stop: stretto.StopEnd, Usage: db.Spent{ID: protocol.TurnWorkflow("", turn.Turn)}}
+	end := engine.FinishStep{Append: engine.Append{Attempt: in, N: 1}, Stop: stretto.StopEnd, Spent: engine.Spent{ID: protocol.TurnWorkflow("", turn.Turn)}}
 	for i, class := range classes {
 		piece := seal(begun.FirstCall+i, class)
 		end.Pieces, end.Parts = append(end.Pieces, piece), append(end.Parts, piece.Lead...)
 		refs = append(refs, protocol.CallRef{Ref: turn.Ref, Call: piece.Policy.N})
 	}
-	must(f.FinishStep(f.ctx, in, end))
+	must(apply(f, end))
 	return refs
 }
 
 // answer ends a turn with a step that spends 10 tokens.
 func (f *fixture) answer(turn protocol.TurnRef, step int, s string) {
 	in, _ := f.begin(turn, step, 1)
-	result := must(f.FinishStep(f.ctx, in, db.End{
-		Write: db.Write{N: 1}, Parts: text(s), Stop: stretto.StopEnd, Status: stretto.StatusCompleted,
-		Usage: db.Spent{ID: protocol.TurnWorkflow("answer", turn.Turn), Agent: "a", Model: "m", Usage: stretto.Usage{Output: 10}},
+	result := must(apply(f, engine.FinishStep{
+		Append: engine.Append{Attempt: in, N: 1}, Parts: text(s), Stop: stretto.StopEnd, Ending: engine.Ending{Status: stretto.StatusCompleted},
+		Spent: engine.Spent{ID: protocol.TurnWorkflow("answer", turn.Turn), Agent: "a", Model: "m", Usage: stretto.Usage{Output: 10}},
 	}))
 	require.Equal(f, stretto.StatusCompleted, result.Status)
 }
 
 func (f *fixture) join(worker string) {
-	require.NoError(f, f.Join(f.ctx, db.Beat{Worker: worker, Queue: "q", Lease: time.Second},
-		db.Catalog{Agents: map[string]*db.AgentLimits{}, Limits: stretto.DefaultLimits()}))
+	must(f.Join(f.ctx, sqlstore.Lease{Worker: worker, Queue: "q", Timeout: time.Second}, engine.Catalog{Limits: stretto.DefaultLimits()}))
 }
 
-func (f *fixture) claim(ref protocol.CallRef, worker string) db.Call {
-	return must(f.Claim(f.ctx, db.Claim{Prepared: db.Prepared{CallRef: ref}, Owner: worker, Token: worker}))
+func (f *fixture) claim(ref protocol.CallRef, worker string) engine.CallView {
+	return must(apply(f, engine.Claim{Checked: engine.Checked{CallRef: ref}, Owner: worker, Token: worker}))
 }
 
-func (f *fixture) finish(ref protocol.CallRef, token, s string) db.Call {
-	return must(f.FinishCall(f.ctx, ref, token, db.Result{Result: stretto.Result{Outcome: stretto.OutcomeOK, Text: s}}))
+func (f *fixture) finish(ref protocol.CallRef, token, s string) engine.CallView {
+	return must(apply(f, engine.FinishCall{CallRef: ref, Token: token, Result: engine.Result{Result: stretto.Result{Outcome: stretto.OutcomeOK, Text: s}}}))
 }
 
 func (f *fixture) transcript(ref protocol.Ref) []stretto.Message {
-	return must(f.Messages(f.ctx, ref, 0, 1000)).Messages
+	c := must(f.Record(f.ctx, ref))
+	return must(f.Messages(f.ctx, c.Key, 0, c.Messages))
 }
 
 func together(n int, fn func(i int)) {
@@ -176,4 +182,9 @@ func together(n int, fn func(i int)) {
 		wg.Go(func() { fn(i) })
 	}
 	wg.Wait()
+}
+
+// life names the conversation that has an id now.
+func (f *fixture) life(id string) protocol.Ref {
+	return new(must(f.Record(f.ctx, f.Ref(id)))).Ref(f.ID())
 }

@@ -16,7 +16,7 @@ import (
 	"go.temporal.io/sdk/converter"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/store/postgres"
 	"github.com/stretto/stretto/store/sqlite"
 )
@@ -76,11 +76,11 @@ func TestAStoreFromANewerReleaseIsRefusedAndLeftAlone(t *testing.T) {
 func TestAStoreCanTakeOnACodecLateButNotDropIt(t *testing.T) {
 	conform(t, func(f *fixture) {
 		turn := f.send("c", "before")
-		plain := f.DB
-		f.DB = f.open(converter.NewZlibCodec(converter.ZlibCodecOptions{AlwaysEncode: true}))
+		plain := f.Store
+		f.Store = f.open(converter.NewZlibCodec(converter.ZlibCodecOptions{AlwaysEncode: true}))
 		f.answer(turn, 1, "after")
 		assert.Len(f, f.transcript(turn.Ref), 2)
-		_, err := plain.Conversation(f.ctx, "c")
+		_, err := plain.Record(f.ctx, turn.Ref)
 		assert.ErrorContains(f, err, "written with a codec")
 	})
 }
@@ -89,10 +89,10 @@ func TestAnotherStoresWorkflowAndAClosedStoreAreToldApart(t *testing.T) {
 	conform(t, func(f *fixture) {
 		ref := f.send("c", "hello").Ref
 		ref.Store = "other"
-		_, err := f.Look(f.ctx, ref)
-		assert.ErrorIs(f, err, db.ErrWrongStore)
+		_, err := read(f, engine.Look{Ref: ref})
+		assert.ErrorIs(f, err, engine.ErrWrongStore)
 		require.NoError(f, f.Close())
-		_, err = f.Accept(f.ctx, message("c", "more"))
+		_, err = apply(f, f.message("c", "more"))
 		assert.ErrorIs(f, err, stretto.ErrUnavailable)
 	})
 }

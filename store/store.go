@@ -5,14 +5,14 @@
 // client and worker of a task queue. Its contents are read through the client.
 package store
 
-import "github.com/stretto/stretto/internal/db"
+import "github.com/stretto/stretto/internal/sqlstore"
 
 // Store is an open database. It is safe for concurrent use.
-type Store db.Handle
+type Store sqlstore.Handle
 
 // ID is the store's identity, fixed when it was created. Workflows carry it,
 // and a worker on another store refuses them.
-func (s *Store) ID() string { return (*db.Handle)(s).DB().ID() }
+func (s *Store) ID() string { return sqlstore.Of(s).ID() }
 
 // Close releases the database. Stop workers and close clients first.
-func (s *Store) Close() error { return (*db.Handle)(s).DB().Close() }
+func (s *Store) Close() error { return sqlstore.Of(s).Close() }

@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"crypto/rand"
+	"math"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -14,12 +15,14 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/activities"
-	"github.com/stretto/stretto/internal/db"
-	"github.com/stretto/stretto/internal/fleet"
-	"github.com/stretto/stretto/internal/nudge"
+	"github.com/stretto/stretto/internal/engine"
+	"github.com/stretto/stretto/internal/lease"
 	"github.com/stretto/stretto/internal/observe"
+	"github.com/stretto/stretto/internal/outbox"
 	"github.com/stretto/stretto/internal/protocol"
 	"github.com/stretto/stretto/internal/routine"
+	"github.com/stretto/stretto/internal/sqlstore"
+	"github.com/stretto/stretto/internal/sweep"
 )
 
 // How long a starting or stopping worker waits for the store.
@@ -31,47 +34,45 @@ type instance struct {
 	queue      string
 	versioning workflow.VersioningBehavior
 
-	db         *db.DB
-	id         string
+	store      *sqlstore.Store
+	lease      *lease.Keeper
 	activities *activities.Activities
 	serving    atomic.Bool
 
 	stopLease, stopSweep func()
-	nudges               sync.RWMutex // read-locked by each delivery in flight
+	relays               sync.RWMutex // read-locked by each delivery in flight
 }
 
 // join takes a lease and announces the worker's agents.
 func (w *instance) join(ctx context.Context) error {
 	opts := w.plugin.opts
-	plain := (*db.Handle)(opts.Store).DB()
-	w.db = plain.Nudging(func(nudges []protocol.Nudge) {
-		if !w.nudges.TryRLock() {
+	plain := sqlstore.Of(opts.Store)
+	w.store = plain.Relaying(func(entries []protocol.OutboxEntry) {
+		if !w.relays.TryRLock() {
 			return // stopping; they are in the outbox
 		}
 		go func() {
-			defer w.nudges.RUnlock()
-			_ = nudge.Deliver(context.Background(), opts.Temporal, plain, nudges) // the sweep sends what this cannot
+			defer w.relays.RUnlock()
+			_ = outbox.Deliver(context.Background(), opts.Temporal, plain, entries) // the sweep sends what this cannot
 		}()
 	})
 	host, _ := os.Hostname()
-	w.id = host + "-" + rand.Text()[:10]
 
 	// Both leases and heartbeats leave room, within the timeout, to act on what they notice.
 	notice := opts.Limits.DeadWorkerTimeout * 7 / 10
-	beat := db.Beat{Worker: w.id, Queue: w.queue, Lease: notice}
-	catalog := db.Catalog{Default: opts.Agents[0].Name, Agents: map[string]*db.AgentLimits{}, Limits: opts.Limits}
-	for _, agent := range opts.Agents {
-		catalog.Agents[agent.Name] = db.LimitsOf(agent.Limits)
-	}
+	own := sqlstore.Lease{Worker: host + "-" + rand.Text()[:10], Queue: w.queue, Timeout: notice, Version: protocol.LatestVersion}
+	w.lease = &lease.Keeper{Store: w.store, Own: own, Logger: opts.Logger}
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	if err := w.db.Join(ctx, beat, catalog); err != nil {
+	others, err := w.store.Join(ctx, own, engine.NewCatalog(opts.Agents, opts.Limits))
+	if err != nil {
 		return err
 	}
-	w.stopLease = routine.Start(context.Background(), func(ctx context.Context) { fleet.KeepLease(ctx, w.db, beat, opts.Logger) })
+	w.lease.Saw(others)
+	w.stopLease = routine.Start(context.Background(), w.lease.Keep)
 	w.stopSweep = func() {}
 	w.activities = activities.New(activities.Config{
-		Temporal: opts.Temporal, DB: w.db, Agents: opts.Agents, Worker: w.id,
+		Temporal: opts.Temporal, DB: w.store, Agents: opts.Agents, Worker: own.Worker,
 		Settings: protocol.Settings{
 			Idle: opts.Limits.IdleTimeout, Heartbeat: notice, Handover: opts.Limits.HandoverTimeout, SearchAttributes: opts.SearchAttributes,
 		},
@@ -83,7 +84,7 @@ func (w *instance) join(ctx context.Context) error {
 // serve starts what needs the worker to be polling.
 func (w *instance) serve() {
 	opts, metrics := w.plugin.opts, w.plugin.metrics
-	sweeper := &fleet.Sweeper{Temporal: opts.Temporal, DB: w.db, Queue: w.queue, Logger: opts.Logger, Repairs: metrics.Repairs}
+	sweeper := &sweep.Sweeper{Temporal: opts.Temporal, Store: w.store, Queue: w.queue, Logger: opts.Logger, Repairs: metrics.Repairs}
 	w.stopSweep = routine.Start(context.Background(), func(ctx context.Context) {
 		gauges, err := opts.MeterProvider.Meter(observe.Scope).RegisterCallback(w.observeBacklog, metrics.QueueDepth, metrics.Conversations)
 		if err == nil {
@@ -97,9 +98,14 @@ func (w *instance) serve() {
 func (w *instance) observeBacklog(ctx context.Context, o metric.Observer) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	states, messages, err := w.db.Backlog(ctx, w.queue)
+	unsettled, err := w.store.Unsettled(ctx, sqlstore.UnsettledFilter{Queue: w.queue, Limit: math.MaxInt32})
 	if err != nil {
 		return nil // the other metrics matter most when the store is down
+	}
+	states, messages := map[stretto.ConversationState]int64{}, int64(0)
+	for _, c := range unsettled {
+		states[c.State()]++
+		messages += int64(c.Backlog())
 	}
 	queue := attribute.String("task_queue", w.queue)
 	o.ObserveInt64(w.plugin.metrics.QueueDepth, messages, metric.WithAttributes(queue))
@@ -120,11 +126,11 @@ func (w *instance) stop(stopSDK func()) {
 	wg.Go(func() {
 		w.activities.Drain(w.plugin.opts.Limits.DrainTimeout)
 		w.stopLease()
-		ctx, cancel := context.WithTimeout(context.Background(), nudge.Timeout)
+		ctx, cancel := context.WithTimeout(context.Background(), outbox.Timeout)
 		defer cancel()
-		_ = w.db.Leave(ctx, w.id) // otherwise it lapses
+		_, _ = w.store.EndLease(ctx, w.lease.Own) // otherwise it lapses
 	})
 	stopSDK()
 	wg.Wait()
-	w.nudges.Lock() // for good
+	w.relays.Lock() // for good
 }

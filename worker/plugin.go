@@ -9,14 +9,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
 
 	sdkworker "go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/stretto/stretto/internal/db"
 	"github.com/stretto/stretto/internal/observe"
+	"github.com/stretto/stretto/internal/protocol"
 	"github.com/stretto/stretto/internal/secret"
+	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/workflows"
 )
 
@@ -91,7 +93,7 @@ func (p *Plugin) StartWorker(ctx context.Context, in sdkworker.PluginStartWorker
 	if err := w.join(ctx); err != nil {
 		return fmt.Errorf("stretto: %w", err)
 	}
-	workflows.Register(versioned{in.WorkerRegistry, w.versioning})
+	workflows.Register(versioned{in.WorkerRegistry, w.versioning, w.lease.Version})
 	w.activities.Register(in.WorkerRegistry)
 	if err := next(ctx, in); err != nil {
 		w.stop(func() {})
@@ -101,15 +103,21 @@ func (p *Plugin) StartWorker(ctx context.Context, in sdkworker.PluginStartWorker
 	return nil
 }
 
-// versioned registers workflows with a behaviour for Worker Versioning.
+// versioned registers workflows with a behaviour for Worker Versioning, and
+// tells them which version of their logic every worker can honour.
 type versioned struct {
 	workflows.Registry
 	behavior workflow.VersioningBehavior
+	common   func() protocol.Version
 }
 
 func (v versioned) RegisterWorkflowWithOptions(fn any, options workflow.RegisterOptions) {
 	options.VersioningBehavior = v.behavior
-	v.Registry.RegisterWorkflowWithOptions(fn, options)
+	told := reflect.MakeFunc(reflect.TypeOf(fn), func(args []reflect.Value) []reflect.Value {
+		args[0] = reflect.ValueOf(workflow.WithValue(args[0].Interface().(workflow.Context), protocol.CommonVersionKey{}, v.common))
+		return reflect.ValueOf(fn).Call(args)
+	})
+	v.Registry.RegisterWorkflowWithOptions(told.Interface(), options)
 }
 
 // StopWorker implements [sdkworker.Plugin]. It stops claiming calls and drains
@@ -155,5 +163,5 @@ func (p *Plugin) Ready(ctx context.Context) error {
 	if !serving {
 		return errors.New("the worker has not started, or is stopping")
 	}
-	return (*db.Handle)(p.opts.Store).DB().Ping(ctx)
+	return sqlstore.Of(p.opts.Store).Ping(ctx)
 }

@@ -21,16 +21,16 @@ func backgroundToolWorkflow(ctx workflow.Context, in protocol.CallRef) (stretto.
 	if err != nil {
 		return "", err
 	}
-	if a, err = ask[protocol.Adoption](ctx, protocol.ActivityAdopt, in); err != nil {
+	if a, err = fromStore[protocol.Adoption](ctx, protocol.ActivityAdopt, in); err != nil {
 		return stretto.OutcomeCancelled, unlessGone(err)
 	}
 	workflow.SetCurrentDetails(ctx, a.Call.Summary)
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		ctx.Done().Receive(ctx, nil)
-		_ = tell(ctx, protocol.ActivityCancelCall, in) // the tool activity meets any refusal too
+		_ = toStore(ctx, protocol.ActivityCancelCall, in) // the tool activity meets any refusal too
 	})
 
-	run := protocol.ToolRun{CallRef: in, Stay: true, Launched: true}
+	run := protocol.ToolInput{CallRef: in, NoOffload: true, Launched: true}
 	if a.Remote != nil {
 		run.Report = executeRemote(ctx, a)
 	}

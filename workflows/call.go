@@ -28,13 +28,13 @@ func (t *turn) runCall(ctx workflow.Context, m *message, index int) (stretto.Out
 	if err := awaitEarlierSubagents(ctx, m.calls[:index], c); err != nil {
 		return stretto.OutcomeCancelled, err
 	}
-	run := protocol.ToolRun{CallRef: protocol.CallRef{Ref: t.Ref, Call: c.N}}
+	run := protocol.ToolInput{CallRef: protocol.CallRef{Ref: t.Ref, Call: c.N}}
 	for {
 		wakes := t.wakes[c.N] + t.wakes[0]
 		s, err := runTool(ctx, c.Call, run, t.Settings)
 		if err == nil && s.Slow {
-			s, err = ask[protocol.CallStatus](ctx, protocol.ActivityOffload, run.CallRef)
-			run.Stay = s.Stay
+			s, err = fromStore[protocol.CallStatus](ctx, protocol.ActivityOffload, run.CallRef)
+			run.NoOffload = s.NoOffload
 		}
 		if err == nil && !run.Launched && (s.Background || s.Subagent != "") {
 			err, run.Launched = t.launch(ctx, c.Call, run.CallRef, s), true
@@ -65,11 +65,11 @@ func awaitEarlierSubagents(ctx workflow.Context, earlier []*call, c *call) error
 // runTool runs the tool activity once. Its start-to-close timeout is the
 // offload threshold, and running into that is no failure: the tool runs under a
 // context that its worker owns, and the activity only waits for it.
-func runTool(ctx workflow.Context, c protocol.Call, run protocol.ToolRun, settings protocol.Settings) (s protocol.CallStatus, err error) {
+func runTool(ctx workflow.Context, c protocol.Call, run protocol.ToolInput, settings protocol.Settings) (s protocol.CallStatus, err error) {
 	if err := ctx.Err(); err != nil {
 		return s, err
 	}
-	offloads := c.OffloadAfter > 0 && !run.Stay
+	offloads := c.OffloadAfter > 0 && !run.NoOffload
 	timeout := c.Timeout + time.Minute
 	if offloads {
 		timeout = max(c.OffloadAfter, time.Second) // the server's timers go no lower, so the activity yields early
@@ -106,7 +106,7 @@ func (t *turn) launch(ctx workflow.Context, c protocol.Call, ref protocol.CallRe
 	if spawn(ctx, options, protocol.WorkflowSubagent, child) == nil {
 		return nil
 	}
-	return tell(ctx, protocol.ActivityWake, child) // it is busy, or just closing
+	return toStore(ctx, protocol.ActivityWake, child) // it is busy, or just closing
 }
 
 // wait is durable: it holds no worker slot and polls nothing.
@@ -114,9 +114,9 @@ func (t *turn) wait(ctx workflow.Context, m *message, c *call, s protocol.CallSt
 	c.state = "waiting for " + string(s.Waiting)
 	t.describe(ctx, "call %s is %s", protocol.CallID(c.N), c.state)
 	defer func() { c.state = stateRunning }()
-	asks := s.Waiting == protocol.WaitApproval || s.Waiting == protocol.WaitResult
-	if asks {
-		m.asks++
+	pending := s.Waiting == protocol.WaitApproval || s.Waiting == protocol.WaitResult
+	if pending {
+		m.pending++
 		t.shown.show(ctx, t.label(t.state()), t.Settings)
 	}
 	if s.Wait > 0 {
@@ -126,8 +126,8 @@ func (t *turn) wait(ctx workflow.Context, m *message, c *call, s protocol.CallSt
 	} else {
 		err = workflow.Await(ctx, woken)
 	}
-	if asks {
-		m.asks--
+	if pending {
+		m.pending--
 		t.shown.show(ctx, t.label(t.state()), t.Settings)
 	}
 	return err

@@ -18,7 +18,7 @@ type message struct {
 	schedule order.Schedule
 	width    int
 	calls    []*call // nil where a seal has been overtaken
-	asks     int     // calls that wait for someone outside
+	pending  int     // calls that wait for someone outside
 }
 
 func (m *message) add(index int, c protocol.Call) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/order"
+	"github.com/stretto/stretto/internal/prompts"
 	"github.com/stretto/stretto/internal/protocol"
 	"github.com/stretto/stretto/internal/text"
 )
@@ -49,9 +50,9 @@ func executeRemote(ctx workflow.Context, a protocol.Adoption) *protocol.Report {
 			return report(stretto.OutcomeCancelled, "")
 		case timedOut && (timeout.TimeoutType() != enumspb.TIMEOUT_TYPE_HEARTBEAT || !workflow.Now(ctx).Before(deadline)):
 			return report(stretto.OutcomeTimedOut, "")
-		case timedOut && a.Call.Class != order.Write && runs < protocol.MaxRuns:
+		case timedOut && a.Call.Class != order.Write && runs < protocol.MaxExecutions:
 		case timedOut, temporal.IsTerminatedError(err), alreadyStarted(err), wasReset(err):
-			return report(stretto.OutcomeUnknown, "its worker or workflow was lost")
+			return report(stretto.OutcomeUnknown, prompts.RemoteLost)
 		default:
 			return report(stretto.OutcomeError, rootCause(err))
 		}
@@ -94,7 +95,7 @@ func fit(s string) string {
 		s = text.Head(s, len(s)*3/4)
 	}
 	if len(s) < whole {
-		s += "\n[Cut short: the result is too large to pass through Temporal.]"
+		s += prompts.RemoteCut
 	}
 	return s
 }

@@ -24,7 +24,7 @@ func accept(ctx workflow.Context, in protocol.Request) (protocol.TurnRef, error)
 	run := cmp.Or(info.FirstRunID, info.OriginalRunID)
 	in.Conversation, in.ID = cmp.Or(in.Conversation, "run-"+run), cmp.Or(in.ID, run)
 	workflow.SetCurrentDetails(ctx, "Sending a message")
-	return ask[protocol.TurnRef](ctx, protocol.ActivityAccept, in)
+	return fromStore[protocol.TurnRef](ctx, protocol.ActivityAccept, in)
 }
 
 // runWorkflow sends one message and returns the answer once the conversation has settled.
@@ -49,7 +49,7 @@ func runWorkflow(ctx workflow.Context, in Request) (stretto.Answer, error) {
 		for wakes.Len() > 0 {
 			wakes.ReceiveAsync(nil)
 		}
-		answer, err := ask[*stretto.Answer](ctx, protocol.ActivityAnswer, watch)
+		answer, err := fromStore[*stretto.Answer](ctx, protocol.ActivityAnswer, watch)
 		switch {
 		case err != nil:
 			return stretto.Answer{}, err
@@ -62,7 +62,7 @@ func runWorkflow(ctx workflow.Context, in Request) (stretto.Answer, error) {
 		}
 		if workflow.Await(waiting, func() bool { return wakes.Len() > 0 }) != nil {
 			waiting = detach(ctx) // pass the cancel down, and wait for it to take effect
-			if err := tell(ctx, protocol.ActivityCancelConversation, protocol.Cancel{Ref: ref.Ref}); err != nil {
+			if err := toStore(ctx, protocol.ActivityCancelConversation, protocol.Cancel{Ref: ref.Ref}); err != nil {
 				return stretto.Answer{}, err
 			}
 		}

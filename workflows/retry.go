@@ -23,18 +23,18 @@ type retries struct {
 	model                    int // the fallback to try next
 	failures, waits, outages int
 	failedAt                 time.Time // when this model's outage was first seen
-	leftAt                   time.Time // when a worker first left the step to another
+	handedOver               time.Time // when a worker first left the step to another
 }
 
 // retry says whether to try again after a failure, and after how long.
 func (t *turn) retry(r *retries, f *protocol.Failure, now time.Time) (wait time.Duration, again bool) {
 	switch {
 	case f.Elsewhere:
-		if r.leftAt.IsZero() {
-			r.leftAt = now
+		if r.handedOver.IsZero() {
+			r.handedOver = now
 			return 0, true
 		}
-		return time.Second, now.Sub(r.leftAt) < t.Settings.Handover
+		return time.Second, now.Sub(r.handedOver) < t.Settings.Handover
 	case f.Outage:
 		if r.outages++; r.outages == 1 {
 			return 0, true
@@ -43,7 +43,7 @@ func (t *turn) retry(r *retries, f *protocol.Failure, now time.Time) (wait time.
 	}
 	jitter := time.Duration(t.Key%256) * time.Millisecond // so that conversations do not retry in step
 	wait = cmp.Or(f.RetryAfter, backoff(r.failures+r.waits, 30*time.Second)+jitter)
-	if t.version >= versionSecond && f.RetryFor > 0 {
+	if t.version >= protocol.Version2 && f.RetryFor > 0 {
 		wait, again = r.waitOut(f, wait, now)
 	} else {
 		r.failures++
@@ -76,8 +76,8 @@ func (r *retries) waitOut(f *protocol.Failure, wait time.Duration, now time.Time
 }
 
 // announce has the store say so if the Turn is about to wait for the model.
-func announce(attempt protocol.Attempt, f *protocol.Failure, wait time.Duration, again bool) protocol.Settle {
-	s := protocol.Settle{Attempt: attempt, Reason: f.Message}
+func announce(attempt protocol.Attempt, f *protocol.Failure, wait time.Duration, again bool) protocol.Salvage {
+	s := protocol.Salvage{Attempt: attempt, Reason: f.Message}
 	if again && !f.Outage && !f.Elsewhere {
 		s.Wait, s.Code = wait, f.Code
 		if f.Unreachable && attempt.Model+1 >= f.Models {

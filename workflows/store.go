@@ -10,9 +10,9 @@ import (
 	"github.com/stretto/stretto/internal/protocol"
 )
 
-// ask runs one of the short store operations as a local activity. It outlasts
+// fromStore runs one of the short store operations as a local activity. It outlasts
 // an outage and ignores cancellation, so it fails only if the store refuses.
-func ask[T any](ctx workflow.Context, name string, in any) (out T, err error) {
+func fromStore[T any](ctx workflow.Context, name string, in any) (out T, err error) {
 	ctx = workflow.WithLocalActivityOptions(detach(ctx), workflow.LocalActivityOptions{
 		StartToCloseTimeout: 6 * time.Second,
 		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: 1},
@@ -27,9 +27,9 @@ func ask[T any](ctx workflow.Context, name string, in any) (out T, err error) {
 	}
 }
 
-// tell is ask for an operation with no result.
-func tell(ctx workflow.Context, name string, in any) error {
-	_, err := ask[any](ctx, name, in)
+// toStore is fromStore for an operation with no result.
+func toStore(ctx workflow.Context, name string, in any) error {
+	_, err := fromStore[any](ctx, name, in)
 	return err
 }
 

@@ -37,7 +37,7 @@ func (t *turn) stream(ctx workflow.Context) (protocol.StepResult, error) {
 		if err == nil && failure != nil {
 			attempt.Attempt = n
 			wait, again = t.retry(&tries, failure, workflow.Now(ctx))
-			result, err = t.settle(ctx, announce(attempt, failure, wait, again))
+			result, err = t.salvage(ctx, announce(attempt, failure, wait, again))
 		}
 		switch {
 		case err != nil, result.Status != "", result.Stop != "", result.SkipTo != 0, result.Cancelled:
@@ -85,12 +85,12 @@ func (t *turn) request(ctx workflow.Context, attempt protocol.Attempt) (result p
 	return result, err
 }
 
-// settle keeps a broken message up to its last started call, if there is one.
-func (t *turn) settle(ctx workflow.Context, request protocol.Settle) (protocol.StepResult, error) {
+// salvage keeps a broken message up to its last started call, if there is one.
+func (t *turn) salvage(ctx workflow.Context, request protocol.Salvage) (protocol.StepResult, error) {
 	m := t.message
 	m.paused = true // what is kept is decided now, so nothing more may start
 	if last := m.schedule.LastStarted(); last >= 0 {
 		request.Keep = m.calls[last].N
 	}
-	return ask[protocol.StepResult](ctx, protocol.ActivitySettle, request)
+	return fromStore[protocol.StepResult](ctx, protocol.ActivitySalvage, request)
 }

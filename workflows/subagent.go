@@ -11,7 +11,7 @@ import (
 
 type subagent struct {
 	supervisor
-	version version
+	version protocol.Version
 	mutex   workflow.Mutex
 	key     int64
 	latest  int // the last continuation to have been given a coroutine
@@ -35,7 +35,7 @@ func (s *subagent) react(ctx workflow.Context) (done bool) {
 	if s.view.Key != s.key { // the id now names another conversation
 		s.key, s.latest = s.view.Key, 0
 	}
-	for _, n := range slices.Sorted(slices.Values(s.view.Runs)) {
+	for _, n := range slices.Sorted(slices.Values(s.view.Continuations)) {
 		if n > s.latest {
 			s.latest = n
 			workflow.Go(ctx, func(ctx workflow.Context) { s.continuation(ctx, n) })
@@ -50,7 +50,7 @@ func (s *subagent) react(ctx workflow.Context) (done bool) {
 // continuation holds the mutex for one message's turn and all its wake-ups.
 func (s *subagent) continuation(ctx workflow.Context, n int) {
 	// The mutex is not first in, first out, so the store's order is the ticket.
-	place := func() int { return slices.Index(s.view.Runs, n) }
+	place := func() int { return slices.Index(s.view.Continuations, n) }
 	if workflow.Await(ctx, func() bool { return place() <= 0 }) != nil || s.mutex.Lock(ctx) != nil {
 		return
 	}
@@ -65,7 +65,7 @@ func (s *subagent) continuation(ctx workflow.Context, n int) {
 		case !admitted:
 			state := s.view.Task
 			var err error
-			admitted, err = ask[bool](ctx, protocol.ActivityAdmit, protocol.TurnRef{Ref: s.ref, Turn: n})
+			admitted, err = fromStore[bool](ctx, protocol.ActivityAdmit, protocol.TurnRef{Ref: s.ref, Turn: n})
 			s.failure = unlessGone(err)
 			s.stale = s.stale || admitted || err != nil || state != stretto.TaskQueued
 		case s.view.Turn != 0:

@@ -74,7 +74,7 @@ func (s *supervisor) look(ctx workflow.Context) error {
 	defer func() { s.looking = false }()
 	if ctx.Err() != nil && !s.cancelled {
 		s.cancelled = true
-		if err := unlessGone(tell(ctx, protocol.ActivityCancelConversation, protocol.Cancel{Ref: s.ref})); err != nil {
+		if err := unlessGone(toStore(ctx, protocol.ActivityCancelConversation, protocol.Cancel{Ref: s.ref})); err != nil {
 			return err
 		}
 	}
@@ -85,7 +85,7 @@ func (s *supervisor) look(ctx workflow.Context) error {
 	if s.view.State == stretto.ConversationSettled { // it has no work left in the old store, if that was another
 		s.ref.Store = cmp.Or(s.sender, s.ref.Store)
 	}
-	view, err := ask[protocol.View](ctx, protocol.ActivityLook, s.ref)
+	view, err := fromStore[protocol.View](ctx, protocol.ActivityLook, s.ref)
 	if errorType(err) == protocol.ErrorWrongStore {
 		switch {
 		case s.working: // failing would cancel a turn that other workers may be running well
@@ -94,7 +94,7 @@ func (s *supervisor) look(ctx workflow.Context) error {
 			return nil
 		case s.sender != "" && s.sender != s.ref.Store: // left over from a store that was replaced
 			s.ref.Store = s.sender
-			view, err = ask[protocol.View](ctx, protocol.ActivityLook, s.ref)
+			view, err = fromStore[protocol.View](ctx, protocol.ActivityLook, s.ref)
 		}
 	}
 	s.view = view
@@ -145,7 +145,7 @@ func (s *supervisor) runTurn(ctx workflow.Context) {
 	default:
 		request.Status, request.Error = stretto.StatusFailed, rootCause(err)
 	}
-	s.restarts, s.failure = 0, unlessGone(tell(ctx, protocol.ActivityCloseTurn, request))
+	s.restarts, s.failure = 0, unlessGone(toStore(ctx, protocol.ActivityCloseTurn, request))
 }
 
 func (s *supervisor) label(state string) label { return label{s.ref.Conversation, s.view.Agent, state} }
@@ -153,7 +153,7 @@ func (s *supervisor) label(state string) label { return label{s.ref.Conversation
 func (s *supervisor) status(state string) status {
 	return status{
 		Conversation: s.ref.Conversation, Agent: s.view.Agent, State: state,
-		Turn: s.view.Turn, LiveTasks: s.view.Tasks, Continuations: s.view.Runs,
+		Turn: s.view.Turn, LiveTasks: s.view.Tasks, Continuations: s.view.Continuations,
 	}
 }
 

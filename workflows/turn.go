@@ -12,7 +12,7 @@ import (
 
 type turn struct {
 	protocol.TurnInput
-	version version
+	version protocol.Version
 	model   int         // the fallback in use
 	message *message    // the current attempt's
 	wakes   map[int]int // how often each call has been woken; 0 is the slot
@@ -48,7 +48,7 @@ func (t *turn) cancelledByReset(ctx workflow.Context) bool {
 	if ctx.Err() == nil || parent == nil || t.Orphaned {
 		return false
 	}
-	displaced, _ := ask[bool](ctx, protocol.ActivityDisplaced, protocol.Execution{Workflow: parent.ID, Run: parent.RunID})
+	displaced, _ := fromStore[bool](ctx, protocol.ActivityDisplaced, protocol.Execution{Workflow: parent.ID, Run: parent.RunID})
 	return displaced
 }
 
@@ -90,7 +90,7 @@ func (t *turn) close(ctx workflow.Context, end protocol.StepResult, err error) (
 		request.Status, request.Error = stretto.StatusFailed, rootCause(err)
 	}
 	if end.Status == "" && errorType(err) != protocol.ErrorWrongStore {
-		end.Status, err = ask[stretto.Status](ctx, protocol.ActivityCloseTurn, request)
+		end.Status, err = fromStore[stretto.Status](ctx, protocol.ActivityCloseTurn, request)
 	}
 	if waitErr := t.awaitHandovers(ctx); waitErr != nil {
 		return "", waitErr
@@ -146,7 +146,7 @@ func (t *turn) status() status {
 }
 
 func (t *turn) state() string {
-	if t.message.asks > 0 {
+	if t.message.pending > 0 {
 		return string(stretto.ConversationWaiting)
 	}
 	return stateRunning

@@ -85,7 +85,7 @@ type callStatus struct {
 }
 
 // begin is the first thing that every workflow does. It returns the version of the run's logic.
-func begin(ctx workflow.Context, describe func() status) (version, error) {
+func begin(ctx workflow.Context, describe func() status) (protocol.Version, error) {
 	return recordVersion(ctx), workflow.SetQueryHandlerWithOptions(ctx, protocol.QueryStatus, func() (status, error) { return describe(), nil },
 		workflow.QueryHandlerOptions{Description: "Where this workflow stands."})
 }

@@ -9,9 +9,10 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/cli/screen"
-	"github.com/stretto/stretto/internal/db"
-	"github.com/stretto/stretto/internal/nudge"
+	"github.com/stretto/stretto/internal/engine"
+	"github.com/stretto/stretto/internal/outbox"
 	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/sqlstore"
 )
 
 // awaitReflection keeps the guest's worker up for one attempt at taking notes.
@@ -20,7 +21,7 @@ func (g *guest) awaitReflection(ctx context.Context) {
 	if g.worker == nil {
 		return
 	}
-	view, err := g.db.Look(ctx, g.db.Ref(g.conversation))
+	view, err := sqlstore.Read(ctx, g.db, engine.Look{Ref: g.db.Ref(g.conversation)})
 	if err != nil || view.Reflect == 0 {
 		return
 	}
@@ -35,7 +36,7 @@ func (g *guest) awaitReflection(ctx context.Context) {
 			break
 		}
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), nudge.Timeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), outbox.Timeout)
 	defer cancel()
 	_ = g.temporal.TerminateWorkflow(ctx, id, "", "the command that ran it has exited")
 }
@@ -49,7 +50,7 @@ func (g *guest) supervise(ctx context.Context) (context.Context, context.CancelF
 		fatal = g.worker.fatal
 	}
 	go func() {
-		var last []db.Beat
+		var last []sqlstore.Lease
 		alive, lease := time.Now(), stretto.DefaultLimits().DeadWorkerTimeout
 		for ctx.Err() == nil {
 			select {
@@ -58,13 +59,13 @@ func (g *guest) supervise(ctx context.Context) (context.Context, context.CancelF
 			case <-ctx.Done():
 			case <-time.After(time.Second):
 			}
-			at, _ := g.db.Placement(ctx, g.conversation)
-			workers, err := g.db.Workers(ctx, at.Queue)
+			at, _ := g.db.Record(ctx, g.db.Ref(g.conversation))
+			workers, err := g.db.Leases(ctx, at.Queue)
 			if err != nil || !at.Busy || !slices.Equal(workers, last) {
 				alive, last = time.Now(), workers
 			}
 			if len(workers) > 0 {
-				lease = workers[0].Lease
+				lease = workers[0].Timeout
 			}
 			if time.Since(alive) > 2*lease {
 				cancel(fmt.Errorf("no worker serves task queue %q any more\nConversation %s is stored, and goes on under `stretto serve` or `stretto chat --conversation %[2]s`",

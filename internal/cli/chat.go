@@ -72,7 +72,7 @@ func (c *chat) talk(signalled context.Context) error {
 	err := c.loop(ctx)
 	c.app.keyboard.Hide()
 	defer c.progress.Close()
-	if at, err := c.db.Placement(context.WithoutCancel(ctx), c.conversation); err == nil {
+	if at, err := c.db.Record(context.WithoutCancel(ctx), c.db.Ref(c.conversation)); err == nil {
 		c.busy = at.Busy // the events may be behind
 	}
 	switch {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretto/stretto/internal/cli/view"
 	"github.com/stretto/stretto/internal/secret"
+	"github.com/stretto/stretto/internal/sqlstore"
 )
 
 func (a *app) checkCommand() *cobra.Command {
@@ -62,7 +63,7 @@ func (a *app) checkStoreConnection(ctx context.Context) (string, error) {
 	if a.onPostgres() {
 		where = "PostgreSQL"
 	}
-	workers, err := database(store).Workers(ctx, a.TaskQueue)
+	workers, err := sqlstore.Of(store).Leases(ctx, a.TaskQueue)
 	return fmt.Sprintf("%s, id %s; workers on task queue %s: %d", where, store.ID(), a.TaskQueue, len(workers)), err
 }
 

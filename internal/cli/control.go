@@ -10,7 +10,7 @@ import (
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
 	"github.com/stretto/stretto/internal/cli/view"
-	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/engine"
 )
 
 func (a *app) logCommand() *cobra.Command {
@@ -99,7 +99,7 @@ stretto approve ticket-42 t1.c2 --deny --reason "Over the refund limit."`,
 			case len(args) == 2:
 				call.Call = args[1]
 			case len(state.Approvals) == 0:
-				return db.Errorf(stretto.ErrNotFound, "no call of conversation %s is waiting for approval", args[0])
+				return engine.Errorf(stretto.ErrNotFound, "no call of conversation %s is waiting for approval", args[0])
 			case len(state.Approvals) > 1:
 				return usagef("%d calls are waiting, so name one; `stretto conversations show %s` lists them", len(state.Approvals), args[0])
 			}

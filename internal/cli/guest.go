@@ -19,9 +19,10 @@ import (
 	"github.com/stretto/stretto/agentsfile"
 	"github.com/stretto/stretto/client"
 	"github.com/stretto/stretto/internal/cli/screen"
-	"github.com/stretto/stretto/internal/db"
-	"github.com/stretto/stretto/internal/nudge"
+	"github.com/stretto/stretto/internal/engine"
+	"github.com/stretto/stretto/internal/outbox"
 	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/store"
 )
 
@@ -29,7 +30,7 @@ const (
 	// guestIdentity tells the pollers of run and chat from those of lasting workers.
 	guestIdentity = "stretto-guest:"
 	// privateInfix is in the name of a queue that one run or chat serves alone.
-	privateInfix = db.PrivateQueue
+	privateInfix = engine.PrivateQueue
 )
 
 // guestFlags are those that run and chat share.
@@ -59,7 +60,7 @@ type guest struct {
 	guestFlags
 	app      *app
 	store    *store.Store
-	db       *db.DB
+	db       *sqlstore.Store
 	temporal *connection
 	file     *agentsfile.File // nil if the guest is only a client
 	queue    string
@@ -72,7 +73,7 @@ type guest struct {
 func (a *app) visit(ctx context.Context, f guestFlags, brief bool) (g *guest, err error) {
 	g = &guest{guestFlags: f, app: a, queue: a.TaskQueue, named: f.conversation != "", brief: brief}
 	g.conversation = cmp.Or(f.conversation, time.Now().Format("0102-1504-")+randomWord(6))
-	if err := cmp.Or(db.CheckID("conversation", g.conversation), db.CheckScope(f.scope)); err != nil {
+	if err := cmp.Or(engine.CheckID("conversation", g.conversation), engine.CheckScope(f.scope)); err != nil {
 		return nil, err
 	}
 	options, err := a.temporalOptions()
@@ -88,8 +89,8 @@ func (a *app) visit(ctx context.Context, f guestFlags, brief bool) (g *guest, er
 	if g.store, err = a.openStore(ctx); err != nil {
 		return nil, err
 	}
-	g.db = database(g.store)
-	at, err := g.db.Placement(ctx, g.conversation)
+	g.db = sqlstore.Of(g.store)
+	at, err := g.db.Record(ctx, g.db.Ref(g.conversation))
 	if err != nil && !errors.Is(err, stretto.ErrNotFound) {
 		return nil, err
 	}
@@ -97,7 +98,7 @@ func (a *app) visit(ctx context.Context, f guestFlags, brief bool) (g *guest, er
 	if !at.Busy {
 		g.queue = sharedQueue(g.queue) // a guest that was killed may have left it on its own
 	}
-	workers, err := g.db.Workers(ctx, g.queue)
+	workers, err := g.db.Leases(ctx, g.queue)
 	if err == nil && len(workers) == 0 {
 		err = g.loadAgents(at.Agent)
 	}
@@ -167,7 +168,7 @@ func (g *guest) loadAgents(current string) (err error) {
 
 // lastingWorkers reports whether any poll the queue, and whether all of those have the guest's agents.
 func (g *guest) lastingWorkers(ctx context.Context) (found, alike bool) {
-	ctx, cancel := context.WithTimeout(ctx, nudge.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, outbox.Timeout)
 	defer cancel()
 	described, err := g.temporal.DescribeTaskQueue(ctx, g.queue, enumspb.TASK_QUEUE_TYPE_ACTIVITY)
 	if err != nil {
@@ -184,17 +185,17 @@ func (g *guest) lastingWorkers(ctx context.Context) (found, alike bool) {
 
 // othersWait reports whether the shared queue has other work, or may be sent some by a schedule.
 func (g *guest) othersWait(ctx context.Context) bool {
-	unsettled, err := g.db.Unsettled(ctx, db.UnsettledFilter{Queue: g.queue, Limit: 1})
+	unsettled, err := g.db.Unsettled(ctx, sqlstore.UnsettledFilter{Queue: g.queue, Limit: 1})
 	if err != nil || len(unsettled) > 0 {
 		return true
 	}
-	schedules, err := db.Schedules[client.Schedule](ctx, g.db)
+	schedules, err := sqlstore.Schedules[client.Schedule](ctx, g.db)
 	return err != nil || len(schedules) > 0
 }
 
 // reclaim takes the conversation back if another guest has had it meanwhile.
 func (g *guest) reclaim(ctx context.Context) error {
-	if at, err := g.db.Placement(ctx, g.conversation); g.worker == nil || err != nil || at.Busy || at.Queue == g.queue {
+	if at, err := g.db.Record(ctx, g.db.Ref(g.conversation)); g.worker == nil || err != nil || at.Busy || at.Queue == g.queue {
 		return nil
 	}
 	return g.move(ctx, g.queue, false)
@@ -219,17 +220,17 @@ func (g *guest) startWorker(ctx context.Context) error {
 // move gives the settled conversation to a queue and closes its workflow, by
 // asking it if a worker is there to hear.
 func (g *guest) move(ctx context.Context, queue string, served bool) error {
-	if err := g.db.Move(ctx, g.conversation, queue); err != nil {
+	if err := g.db.Do(ctx, engine.Move{Ref: g.db.Ref(g.conversation), Queue: queue}); err != nil {
 		return err
 	}
 	id := protocol.ConversationWorkflow(g.conversation)
 	if served {
 		patience, cancel := context.WithTimeout(ctx, 3*time.Second)
 		defer cancel()
-		if nudge.Send(patience, g.temporal, protocol.Nudge{Workflow: id}) == nil && g.temporal.GetWorkflow(patience, id, "").Get(patience, nil) == nil {
+		if outbox.Send(patience, g.temporal, protocol.OutboxEntry{Workflow: id}) == nil && g.temporal.GetWorkflow(patience, id, "").Get(patience, nil) == nil {
 			return nil
 		}
-		if at, err := g.db.Placement(ctx, g.conversation); err != nil || at.Busy { // a message has kept it open
+		if at, err := g.db.Record(ctx, g.db.Ref(g.conversation)); err != nil || at.Busy { // a message has kept it open
 			return cmp.Or(err, fmt.Errorf("conversation %s got another message just now; try again when it has settled", g.conversation))
 		}
 	}
@@ -242,9 +243,9 @@ func (g *guest) move(ctx context.Context, queue string, served bool) error {
 
 // leave hands the conversation back while the guest's worker can still close its workflow.
 func (g *guest) leave() {
-	ctx, cancel := context.WithTimeout(context.Background(), 2*nudge.Timeout)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*outbox.Timeout)
 	defer cancel()
-	at, err := g.db.Placement(ctx, g.conversation)
+	at, err := g.db.Record(ctx, g.db.Ref(g.conversation))
 	shared := sharedQueue(g.queue)
 	switch {
 	case err == nil && at.Busy:

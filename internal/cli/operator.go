@@ -15,8 +15,9 @@ import (
 	"github.com/stretto/stretto/client"
 	"github.com/stretto/stretto/internal/cli/screen"
 	"github.com/stretto/stretto/internal/cli/view"
-	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/quantity"
+	"github.com/stretto/stretto/internal/sqlstore"
 )
 
 // need is how much of Temporal an operator's command uses.
@@ -37,7 +38,7 @@ const (
 type operator struct {
 	*client.Client
 	app *app
-	db  *db.DB
+	db  *sqlstore.Store
 }
 
 // operate is command for one that works through a client.
@@ -67,7 +68,7 @@ func (a *app) connect(ctx context.Context, n need) (o operator, err error) {
 		return o, err
 	}
 	if !exists && n == calls {
-		return o, db.Errorf(stretto.ErrNotFound, "nothing has been stored yet")
+		return o, engine.Errorf(stretto.ErrNotFound, "nothing has been stored yet")
 	}
 	if !exists || n == reads || n == records && options.HostPort != "" {
 		if setup.Temporal, err = sdkclient.NewLazyClient(options); err != nil {
@@ -81,7 +82,7 @@ func (a *app) connect(ctx context.Context, n need) (o operator, err error) {
 		}
 		setup.Temporal = connected.Client
 	}
-	o = operator{app: a, db: database(setup.Store)}
+	o = operator{app: a, db: sqlstore.Of(setup.Store)}
 	o.Client, err = client.New(setup)
 	return o, err
 }
@@ -93,8 +94,8 @@ func (o operator) done(ctx context.Context, conversation, format string, args ..
 }
 
 func (o operator) warnIfUnserved(ctx context.Context, conversation string) {
-	at, err := o.db.Placement(ctx, conversation)
-	if workers, _ := o.db.Workers(ctx, at.Queue); err != nil || !at.Busy || len(workers) > 0 {
+	at, err := o.db.Record(ctx, o.db.Ref(conversation))
+	if workers, _ := o.db.Leases(ctx, at.Queue); err != nil || !at.Busy || len(workers) > 0 {
 		return
 	}
 	how := "`stretto chat --conversation " + conversation + "`"

@@ -18,7 +18,7 @@ import (
 	"github.com/stretto/stretto/client"
 	"github.com/stretto/stretto/internal/cli/screen"
 	"github.com/stretto/stretto/internal/cli/view"
-	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/engine"
 )
 
 // maxInput bounds what is read from stdin or a file. The store has the real limits.
@@ -75,7 +75,7 @@ func compose(ctx context.Context, words, attach []string) (m client.Message, err
 		data, err := readAll(f)
 		_ = f.Close()
 		part := stretto.Media(http.DetectContentType(data), data)
-		if err := cmp.Or(err, db.CheckMedia(part)); err != nil {
+		if err := cmp.Or(err, engine.CheckMedia(part)); err != nil {
 			return m, configf("--attach %s: %w", path, err)
 		}
 		part.Name = filepath.Base(path)

@@ -60,7 +60,7 @@ stretto schedule create reminder --at 2035-01-31T09:00:00Z --conversation ticket
 				return err
 			}
 			a.screen.Printf(screen.Normal, "Created %s, for conversation %s.", s.ID, s.Conversation)
-			if workers, err := o.db.Workers(ctx, a.TaskQueue); err == nil && len(workers) == 0 {
+			if workers, err := o.db.Leases(ctx, a.TaskQueue); err == nil && len(workers) == 0 {
 				a.screen.Printf(screen.Yellow, "No worker is running. Its messages are answered under `stretto serve` or `stretto worker`.")
 			}
 			return nil

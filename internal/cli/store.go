@@ -14,8 +14,8 @@ import (
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/cli/screen"
 	"github.com/stretto/stretto/internal/cli/storekey"
-	"github.com/stretto/stretto/internal/db"
 	"github.com/stretto/stretto/internal/secret"
+	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/store"
 	"github.com/stretto/stretto/store/postgres"
 	"github.com/stretto/stretto/store/sqlite"
@@ -101,9 +101,9 @@ func (a *app) openStore(ctx context.Context) (*store.Store, error) {
 
 // checkStoreKey finds a wrong key before anything is written with it.
 func (a *app) checkStoreKey(ctx context.Context, s *store.Store) error {
-	_, err := database(s).Catalog(ctx, a.TaskQueue)
+	_, err := sqlstore.Of(s).Catalog(ctx, a.TaskQueue)
 	if err == nil {
-		_, _, err = database(s).Conversations(ctx, db.Filter{Limit: 1})
+		_, err = sqlstore.Of(s).Conversations(ctx, sqlstore.Filter{Limit: 1})
 	}
 	if err != nil {
 		return configf("cannot read the store: %w\nIf it is encrypted, set STRETTO_STORE_KEY to its key", err)
@@ -136,5 +136,3 @@ func (a *app) tempDir() (string, error) {
 	}
 	return dir, err
 }
-
-func database(s *store.Store) *db.DB { return (*db.Handle)(s).DB() }

@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"encoding/json"
+	"errors"
 	"time"
 
 	"github.com/stretto/stretto"
@@ -15,6 +16,9 @@ type Ref struct {
 	// whichever has the id now.
 	Key int64 `json:"key,omitempty,string"`
 }
+
+// Target makes a command or query of whatever embeds the reference.
+func (r Ref) Target() Ref { return r }
 
 // Settings are the worker's tunables. Workflows read them from recorded
 // results, so changing them cannot break replay.
@@ -47,9 +51,9 @@ type View struct {
 
 	// For a subagent: its open continuations in order, each known by its first
 	// turn, and how long the first has left (zero while its clock is stopped).
-	Runs      []int             `json:"runs,omitempty"`
-	Remaining time.Duration     `json:"remaining,omitempty"`
-	Task      stretto.TaskState `json:"task,omitempty"`
+	Continuations []int             `json:"runs,omitempty"`
+	Remaining     time.Duration     `json:"remaining,omitempty"`
+	Task          stretto.TaskState `json:"task,omitempty"`
 
 	Settings Settings `json:"settings"`
 }
@@ -86,8 +90,8 @@ type Reflection struct {
 	Messages int `json:"messages"`
 }
 
-// Nudge is something that Temporal must be told after a store transaction.
-type Nudge struct {
+// OutboxEntry is something that Temporal must be told after a store transaction.
+type OutboxEntry struct {
 	ID       int64  `json:"-"` // in the outbox, if it is there
 	Workflow string `json:"workflow"`
 	Cancel   bool   `json:"cancel,omitempty"` // otherwise it is sent Wake
@@ -102,3 +106,13 @@ type Nudge struct {
 // Refusals are the errors that asking again cannot cure. One crosses Temporal
 // as an application error whose details are its text.
 var Refusals = []error{stretto.ErrNotFound, stretto.ErrInvalid, stretto.ErrTooLarge, stretto.ErrConflict, stretto.ErrQueueFull}
+
+// Refusal returns the one of [Refusals] that err matches, or nil.
+func Refusal(err error) error {
+	for _, kind := range Refusals {
+		if errors.Is(err, kind) {
+			return kind
+		}
+	}
+	return nil
+}

@@ -32,7 +32,7 @@ const (
 	ActivityLook               = "stretto.Look"
 	ActivityAccept             = "stretto.Accept"
 	ActivityAdmit              = "stretto.Admit"
-	ActivitySettle             = "stretto.Settle"
+	ActivitySalvage            = "stretto.Settle"
 	ActivityCloseTurn          = "stretto.CloseTurn"
 	ActivityDisplaced          = "stretto.Displaced"
 	ActivityOffload            = "stretto.Offload"

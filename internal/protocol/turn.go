@@ -14,6 +14,9 @@ type TurnRef struct {
 	Turn int `json:"turn"`
 }
 
+// TargetTurn is like [Ref.Target].
+func (r TurnRef) TargetTurn() int { return r.Turn }
+
 // TurnInput is the input of the Turn workflow.
 type TurnInput struct {
 	TurnRef
@@ -105,8 +108,8 @@ type Failure struct {
 	Outage bool `json:"outage,omitempty"`
 }
 
-// Settle ends a broken attempt, keeping its message up to call Keep.
-type Settle struct {
+// Salvage ends a broken attempt, keeping its message up to call Keep.
+type Salvage struct {
 	Attempt
 	Keep   int    `json:"keep,omitempty"`
 	Reason string `json:"reason,omitempty"`
@@ -129,12 +132,15 @@ type CallRef struct {
 	Call int `json:"call,omitempty"`
 }
 
-// ToolRun is the input of the tool activity. It may be sent any number of
+// TargetCall is like [Ref.Target].
+func (r CallRef) TargetCall() int { return r.Call }
+
+// ToolInput is the input of the tool activity. It may be sent any number of
 // times: the store says what is left to do.
-type ToolRun struct {
+type ToolInput struct {
 	CallRef
-	// Stay waits for the result, past the threshold.
-	Stay bool `json:"stay,omitempty"`
+	// NoOffload waits for the result, past the threshold.
+	NoOffload bool `json:"stay,omitempty"`
 	// Launched says that the workflow which the call needs has been started.
 	Launched bool `json:"launched,omitempty"`
 	// Report is the result of a team's own activity or workflow, to be stored.
@@ -155,8 +161,8 @@ type CallStatus struct {
 	Task    int             `json:"task,omitempty"`
 	// Slow: it is still running at its threshold.
 	Slow bool `json:"slow,omitempty"`
-	// Stay: it cannot move to the background.
-	Stay bool `json:"stay,omitempty"`
+	// NoOffload: it cannot move to the background.
+	NoOffload bool `json:"stay,omitempty"`
 	// Waiting: it waits for a Wake, or until Wait has passed if that is set.
 	Waiting Waiting       `json:"waiting,omitempty"`
 	Wait    time.Duration `json:"wait,omitempty"`
@@ -207,9 +213,9 @@ type Adoption struct {
 // decided without it.
 const CancelGrace = 2 * time.Second
 
-// MaxRuns bounds how often a read or idempotent call starts, so that one which
+// MaxExecutions bounds how often a read or idempotent call starts, so that one which
 // kills its worker cannot kill them all forever.
-const MaxRuns = 8
+const MaxExecutions = 8
 
 // Blocks reports whether, after this outcome, the call may yet take effect, so
 // that those behind it must not run.

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/prompts"
 )
 
 // Frame is all that a request has besides the transcript. Its JSON is stored, so
@@ -79,9 +80,9 @@ func (f Frame) Build(messages []stretto.Message) stretto.ModelRequest {
 	}
 	switch {
 	case r.Forgotten > 0 && r.Forgotten >= f.Summarised:
-		req.Messages = append(req.Messages, UserText(forgottenNotice))
+		req.Messages = append(req.Messages, UserText(prompts.ForgottenNotice))
 	case f.Summarised > 0:
-		req.Messages = append(req.Messages, r.message(f.Summarised, UserText(summaryNotice+f.Summary)))
+		req.Messages = append(req.Messages, r.message(f.Summarised, UserText(prompts.SummaryNotice+f.Summary)))
 	}
 	notices := f.Notices
 	tell := func(at int) {
@@ -105,11 +106,11 @@ func (f Frame) Build(messages []stretto.Message) stretto.ModelRequest {
 
 func (n Notice) addTo(messages []stretto.Message) []stretto.Message {
 	if !n.InResult {
-		return append(messages, UserText(noticeMark+n.Text))
+		return append(messages, UserText(prompts.NoticeMark+n.Text))
 	}
 	if last := len(messages) - 1; last >= 0 && messages[last].Role == stretto.RoleTool {
 		messages[last].Parts = slices.Clone(messages[last].Parts)
-		remark(messages[last].Parts, "\n"+noticeMark+n.Text)
+		remark(messages[last].Parts, "\n"+prompts.NoticeMark+n.Text)
 	}
 	return messages
 }
@@ -145,9 +146,9 @@ func Shown(m stretto.Message) stretto.Message {
 	var shown stretto.Message
 	switch m.Role {
 	case stretto.RoleNotice:
-		shown = UserText(noticeMark + m.Text())
+		shown = UserText(prompts.NoticeMark + m.Text())
 	case stretto.RoleTask:
-		shown = UserText(taskNotice(m.Parts[0]))
+		shown = UserText(prompts.TaskNotice(m.Parts[0]))
 		for _, media := range m.Parts[1:] {
 			media.Call = ""
 			shown.Parts = append(shown.Parts, media)

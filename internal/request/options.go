@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/prompts"
 )
 
 type kind int
@@ -110,7 +111,7 @@ func (s Step) options(p Plan) (all []option) {
 			add(longest > size, option{kind: clipText, at: at, n: size})
 		}
 		// A turn without its question or its calls would be no turn: it fails, and the next can do without them.
-		add(longest > 0 && (m.Turn != s.Turn || m.Role != stretto.RoleUser || strings.HasPrefix(m.Text(), automatic)), option{kind: blank, at: at})
+		add(longest > 0 && (m.Turn != s.Turn || m.Role != stretto.RoleUser || strings.HasPrefix(m.Text(), prompts.Automatic)), option{kind: blank, at: at})
 		if i > 0 && m.Turn != s.Turn {
 			earlier = at
 		}

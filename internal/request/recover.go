@@ -218,5 +218,5 @@ func (r *recovery) plan(set []option) Plan {
 		})
 	}
 	p.Adjusted = adjustment(changes, r.refusal)
-	return r.step.settle(p)
+	return r.step.remember(p)
 }

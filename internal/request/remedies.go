@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/prompts"
 	"github.com/stretto/stretto/internal/schema"
 	"github.com/stretto/stretto/internal/text"
 )
@@ -78,9 +79,9 @@ func (r Remedies) message(at int, m stretto.Message) stretto.Message {
 		case p.Type != stretto.PartMedia || !slices.Contains(r.Media[at], i):
 			parts = append(parts, p)
 		case m.Role == stretto.RoleTool: // it follows its result
-			remark(parts, mediaNote)
+			remark(parts, prompts.MediaLeftOut)
 		default:
-			parts = append(parts, stretto.Part{Type: stretto.PartText, Text: mediaNote})
+			parts = append(parts, stretto.Part{Type: stretto.PartText, Text: prompts.MediaLeftOut})
 		}
 	}
 	m.Parts = parts
@@ -94,7 +95,7 @@ func clip(p stretto.Part, limit int) stretto.Part {
 	switch {
 	case len(p.Text) <= limit:
 	case limit == 0:
-		p.Text = blankNote
+		p.Text = prompts.TextLeftOut
 	default:
 		p.Text = abridge(p.Text, limit)
 	}
@@ -107,7 +108,7 @@ func abridge(s string, limit int) string {
 		return s
 	}
 	head, tail := text.Head(s, limit*3/4), s[len(text.Head(s, len(s)-limit/4)):]
-	return head + clipNote(len(s)-len(head)-len(tail)) + tail
+	return head + prompts.BytesLeftOut(len(s)-len(head)-len(tail)) + tail
 }
 
 var plainKey = regexp.MustCompile(`^[a-zA-Z0-9_.-]{1,64}$`)

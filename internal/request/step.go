@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/prompts"
 )
 
 // Past this many notices, they are folded into the instructions.
@@ -101,7 +102,7 @@ func (s Step) Plan() Plan {
 		}
 	}
 	if m.Loop.Warn {
-		tell(loopNotice, true)
+		tell(prompts.Loop, true)
 	}
 	var stated, fresh []stretto.Note
 	for _, n := range s.Notes {
@@ -113,27 +114,27 @@ func (s Step) Plan() Plan {
 		}
 	}
 	if len(fresh) > 0 {
-		tell(notesSection(fresh), false)
+		tell(prompts.Notes(fresh), false)
 	}
 	if asked := Digest(s.Output); asked != m.Asked {
 		m.Asked = asked
-		tell(cmp.Or(outputSection(string(s.Output)), noOutputNotice), false)
+		tell(cmp.Or(prompts.Output(string(s.Output)), prompts.NoOutput), false)
 	}
 	if s.Last {
-		tell(lastStepNotice, false)
+		tell(prompts.LastStep, false)
 	}
-	sections := []string{s.Instructions, notesSection(stated), outputSection(m.Stated)}
+	sections := []string{s.Instructions, prompts.Notes(stated), prompts.Output(m.Stated)}
 	f := Frame{
 		Model: s.Model, Instructions: strings.Join(slices.DeleteFunc(sections, func(s string) bool { return s == "" }), "\n\n"),
 		Tools: s.Tools, Summary: s.Summary, Summarised: s.Summarised, Notices: notices,
 		Remedies: s.lessons().Remedies, NoCalls: s.Last, Output: s.Output,
 	}
 	f.Digests = Digests{Digest(f.Instructions), toolsDigest(f.Tools...), Digest(f.Summary)}
-	return s.settle(Plan{Frame: f, Messages: s.Messages, Memory: m})
+	return s.remember(Plan{Frame: f, Messages: s.Messages, Memory: m})
 }
 
-// settle works out which reasoning the frame makes stale, and puts the frame in the plan's memory.
-func (s Step) settle(p Plan) Plan {
+// remember works out which reasoning the frame makes stale, and puts the frame in the plan's memory.
+func (s Step) remember(p Plan) Plan {
 	f, last, seen := &p.Frame, s.Memory.Last, s.Memory.Messages
 	f.Remedies, f.Stale = f.Remedies.within(f.Summarised, s.end()), last.Stale
 	same := f.Digests == last.Digests && f.Summarised == last.Summarised &&

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/prompts"
 	"github.com/stretto/stretto/internal/text"
 )
 
@@ -154,7 +155,7 @@ func (p Plan) summary(messages, window, free int) *Summary {
 	var b strings.Builder
 	for i, m := range p.Messages[:messages] {
 		if at := f.Summarised + i + 1; at > f.Remedies.Forgotten {
-			Render(&b, f.Remedies.message(at, m))
+			prompts.Render(&b, f.Remedies.message(at, m))
 		}
 	}
 	job.transcript = b.String()
@@ -168,7 +169,7 @@ func (j Summary) Write(ask func(instructions, prompt string) (string, error)) (s
 	rest := abridge(j.transcript, maxPieces*size)
 	for left := 2 * maxPieces; rest != ""; left-- {
 		piece := text.Head(rest, max(size-len(summary), size/2))
-		next, err := ask(summaryInstructions(j.words), summaryPrompt(summary, piece))
+		next, err := ask(prompts.SummaryInstructions(j.words), prompts.SummaryPrompt(summary, piece))
 		switch v := judge(err); {
 		case err == nil:
 			summary, rest = next, rest[len(piece):]

@@ -15,7 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/sqlstore"
 )
 
 const (
@@ -43,27 +43,21 @@ func newDriver(pool *pgxpool.Pool, owned bool) *driver {
 	return d
 }
 
-func (d *driver) Blob() string { return "BYTEA" }
-
-func (d *driver) HasTable(tx db.Tx, name string) (found bool, err error) {
-	// Not to_regclass, whose cache may predate the lock that this transaction waited for.
-	err = tx.Query(`SELECT 1 FROM pg_catalog.pg_tables WHERE schemaname = current_schema() AND tablename = ?`, []any{name}, func(db.Row) error {
-		found = true
-		return nil
-	})
-	return found, err
+func (d *driver) Dialect() sqlstore.Dialect {
+	// Not to_regclass, whose cache may predate the lock that a transaction waited for.
+	return sqlstore.Dialect{Blob: "BYTEA", HasTable: `SELECT TRUE FROM pg_catalog.pg_tables WHERE schemaname = current_schema() AND tablename = ?`}
 }
 
-func (d *driver) Write(ctx context.Context, fn func(db.Tx) error) error {
+func (d *driver) Write(ctx context.Context, fn func(sqlstore.Tx) error) error {
 	// Each statement must see what was committed while it waited for the lock.
 	return d.transact(ctx, fn, `BEGIN ISOLATION LEVEL READ COMMITTED`, idleLimit)
 }
 
-func (d *driver) Read(ctx context.Context, fn func(db.Tx) error) error {
+func (d *driver) Read(ctx context.Context, fn func(sqlstore.Tx) error) error {
 	return d.transact(ctx, fn, `BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY`)
 }
 
-func (d *driver) transact(ctx context.Context, fn func(db.Tx) error, begin ...string) error {
+func (d *driver) transact(ctx context.Context, fn func(sqlstore.Tx) error, begin ...string) error {
 	if err := d.closing.Err(); err != nil {
 		return errors.New("it has been closed")
 	}
@@ -85,7 +79,7 @@ func (d *driver) transact(ctx context.Context, fn func(db.Tx) error, begin ...st
 	}
 	if err = fn(t); err == nil {
 		t.batch.Queue(`COMMIT`)
-		err = t.send()
+		err = t.Flush()
 	}
 	if err != nil && conn.Conn().PgConn().TxStatus() != 'I' {
 		_, _ = conn.Exec(run, `ROLLBACK`)
@@ -114,63 +108,46 @@ func (d *driver) Close() error {
 	return nil
 }
 
-// tx sends statements in batches: each Exec travels with the next Query or the commit.
+// tx sends its statements in batches.
 type tx struct {
 	ctx    context.Context
 	conn   *pgx.Conn
 	origin string
 	batch  *pgx.Batch
+	err    error
 }
 
-func (t *tx) send() error {
-	batch := t.batch
+func (t *tx) Flush() error {
+	if t.err == nil && t.batch.Len() > 0 {
+		t.err = t.conn.SendBatch(t.ctx, t.batch).Close()
+	}
 	t.batch = &pgx.Batch{}
-	return t.conn.SendBatch(t.ctx, batch).Close()
+	return t.err
 }
 
-func (t *tx) Exec(sql string, args ...any) error {
-	t.batch.Queue(rebind(sql), args...)
-	if strings.HasPrefix(sql, "CREATE") || strings.HasPrefix(sql, "ALTER") {
-		return t.send() // a batch is prepared before it runs, so what follows cannot share it
-	}
-	return nil
-}
+func (t *tx) Exec(sql string, args ...any) { t.batch.Queue(rebind(sql), args...) }
 
-func (t *tx) Query(sql string, args []any, each func(db.Row) error) error {
-	t.batch.Queue(rebind(sql), args...)
-	batch := t.batch
-	t.batch = &pgx.Batch{}
-	results := t.conn.SendBatch(t.ctx, batch)
-	defer results.Close() // also if each panics, so that the connection can roll back
-	for range batch.Len() - 1 {
-		if _, err := results.Exec(); err != nil {
-			return err
+func (t *tx) Query(each func(sqlstore.Row) error, sql string, args ...any) {
+	t.batch.Queue(rebind(sql), args...).Query(func(rows pgx.Rows) error {
+		for rows.Next() {
+			if err := each(rows); err != nil {
+				return err
+			}
 		}
-	}
-	rows, err := results.Query()
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		if err := each(rows); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
+		return rows.Err()
+	})
 }
 
-func (t *tx) Lock(name string) error {
+func (t *tx) Lock(name string) {
 	h := fnv.New64a()
 	_, _ = h.Write([]byte("stretto " + name))
-	return t.Exec(`SELECT pg_advisory_xact_lock(?)`, int64(h.Sum64()))
+	t.Exec(`SELECT pg_advisory_xact_lock(?)`, int64(h.Sum64()))
 }
 
-func (t *tx) Notify(topics []string) error {
+func (t *tx) Notify(topics []string) {
 	for some := range slices.Chunk(topics, topicsPerNotification) {
-		t.batch.Queue(`SELECT pg_notify('`+channel+`', $1)`, t.origin+" "+strings.Join(some, " "))
+		t.Exec(`SELECT pg_notify('`+channel+`', ?)`, t.origin+" "+strings.Join(some, " "))
 	}
-	return nil
 }
 
 // rebind numbers the parameters. No statement has a question mark in a literal.

@@ -13,8 +13,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"go.temporal.io/sdk/converter"
 
-	"github.com/stretto/stretto/internal/db"
 	"github.com/stretto/stretto/internal/secret"
+	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/store"
 )
 
@@ -68,10 +68,10 @@ func open(ctx context.Context, driver *driver, opts []Options) (*store.Store, er
 	if len(opts) > 0 {
 		o = opts[0]
 	}
-	d, err := db.Open(ctx, driver, db.Options{Codec: o.Codec, NoMigrate: o.NoMigrate})
+	handle, err := sqlstore.Open(ctx, driver, sqlstore.Options{Codec: o.Codec, NoMigrate: o.NoMigrate})
 	if err != nil {
 		c := driver.pool.Config().ConnConfig
 		return nil, fmt.Errorf("opening the store in database %q at %s:%d: %w", c.Database, c.Host, c.Port, err)
 	}
-	return (*store.Store)(db.NewHandle(d)), nil
+	return (*store.Store)(handle), nil
 }

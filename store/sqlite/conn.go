@@ -1,16 +1,19 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"fmt"
+	"runtime/debug"
 
-	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/sqlstore"
 )
 
 // Filters make a bounded but open set of statements.
 const maxStatements = 256
 
-// conn is one connection with its prepared statements, and the db.Tx on it.
+// conn is one connection with its prepared statements.
 // Statements take no context: they are short, and an interrupt would roll back
 // a whole batch.
 type conn struct {
@@ -40,7 +43,7 @@ func (c *conn) forget() {
 	clear(c.statements)
 }
 
-func (c *conn) Exec(query string, args ...any) error {
+func (c *conn) exec(query string, args ...any) error {
 	s, err := c.prepare(query)
 	if err == nil {
 		_, err = s.Exec(args...)
@@ -48,7 +51,7 @@ func (c *conn) Exec(query string, args ...any) error {
 	return err
 }
 
-func (c *conn) Query(query string, args []any, each func(db.Row) error) error {
+func (c *conn) query(each func(sqlstore.Row) error, query string, args ...any) error {
 	s, err := c.prepare(query)
 	if err != nil {
 		return err
@@ -66,13 +69,40 @@ func (c *conn) Query(query string, args []any, each func(db.Row) error) error {
 	return rows.Err()
 }
 
-// Lock has nothing to do: SQLite has one writer at a time.
-func (c *conn) Lock(string) error { return nil }
-
-func (c *conn) Notify(topics []string) error {
-	c.topics = append(c.topics, topics...)
-	return nil
+// run keeps one caller's panic, in a codec perhaps, from ending the process.
+func (c *conn) run(fn func(sqlstore.Tx) error) (err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("panic: %v\n%s", r, debug.Stack())
+		}
+	}()
+	t := &tx{conn: c}
+	err = fn(t)
+	return cmp.Or(err, t.err)
 }
+
+// tx runs each statement at once: there is no round trip to save.
+type tx struct {
+	*conn
+	err error
+}
+
+func (t *tx) Exec(query string, args ...any) {
+	if t.err == nil {
+		t.err = t.exec(query, args...)
+	}
+}
+
+func (t *tx) Query(each func(sqlstore.Row) error, query string, args ...any) {
+	if t.err == nil {
+		t.err = t.query(each, query, args...)
+	}
+}
+
+// Lock has nothing to do: SQLite has one writer at a time.
+func (t *tx) Lock(string)            {}
+func (t *tx) Notify(topics []string) { t.topics = append(t.topics, topics...) }
+func (t *tx) Flush() error           { return t.err }
 
 func (c *conn) close() {
 	c.forget()

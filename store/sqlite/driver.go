@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/url"
 	"path/filepath"
-	"runtime/debug"
 	"strings"
 	"sync"
 	"time"
@@ -15,7 +14,7 @@ import (
 	sqlite "modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
-	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/sqlstore"
 )
 
 const (
@@ -42,7 +41,7 @@ type driver struct {
 }
 
 type write struct {
-	fn   func(db.Tx) error
+	fn   func(sqlstore.Tx) error
 	err  error
 	done chan struct{}
 }
@@ -94,17 +93,11 @@ func (d *driver) useWAL(ctx context.Context) error {
 	}
 }
 
-func (d *driver) Blob() string { return "BLOB" }
-
-func (d *driver) HasTable(tx db.Tx, name string) (found bool, err error) {
-	err = tx.Query(`SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?`, []any{name}, func(db.Row) error {
-		found = true
-		return nil
-	})
-	return found, err
+func (d *driver) Dialect() sqlstore.Dialect {
+	return sqlstore.Dialect{Blob: "BLOB", HasTable: `SELECT TRUE FROM sqlite_master WHERE type = 'table' AND name = ?`}
 }
 
-func (d *driver) Read(ctx context.Context, fn func(db.Tx) error) error {
+func (d *driver) Read(ctx context.Context, fn func(sqlstore.Tx) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -115,15 +108,15 @@ func (d *driver) Read(ctx context.Context, fn func(db.Tx) error) error {
 		return errClosed
 	case c := <-d.readers:
 		defer func() { d.readers <- c }()
-		if err := c.Exec(`BEGIN`); err != nil {
+		if err := c.exec(`BEGIN`); err != nil {
 			return err
 		}
-		defer func() { _ = c.Exec(`ROLLBACK`) }()
-		return fn(c)
+		defer func() { _ = c.exec(`ROLLBACK`) }()
+		return c.run(fn)
 	}
 }
 
-func (d *driver) Write(ctx context.Context, fn func(db.Tx) error) error {
+func (d *driver) Write(ctx context.Context, fn func(sqlstore.Tx) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -162,7 +155,7 @@ func (d *driver) commit(w *write) (batch []*write, err error) {
 	c := d.writer
 	c.topics = c.topics[:0]
 	batch = append(batch, w)
-	if err := c.Exec(`BEGIN IMMEDIATE`); err != nil {
+	if err := c.exec(`BEGIN IMMEDIATE`); err != nil {
 		return batch, err
 	}
 	for w != nil && err == nil {
@@ -179,10 +172,10 @@ func (d *driver) commit(w *write) (batch []*write, err error) {
 	var ports []int
 	if err == nil {
 		ports = d.peers.ports(c)
-		err = c.Exec(`COMMIT`)
+		err = c.exec(`COMMIT`)
 	}
 	if err != nil {
-		_ = c.Exec(`ROLLBACK`)
+		_ = c.exec(`ROLLBACK`)
 		return batch, err
 	}
 	d.peers.tell(ports, c.topics)
@@ -194,25 +187,15 @@ func (d *driver) commit(w *write) (batch []*write, err error) {
 func (d *driver) apply(w *write, first bool) error {
 	c := d.writer
 	if first {
-		return call(w.fn, c)
+		return c.run(w.fn)
 	}
-	if err := c.Exec(`SAVEPOINT one`); err != nil {
+	if err := c.exec(`SAVEPOINT one`); err != nil {
 		return err
 	}
-	if w.err = call(w.fn, c); w.err != nil && c.Exec(`ROLLBACK TO one`) != nil {
+	if w.err = c.run(w.fn); w.err != nil && c.exec(`ROLLBACK TO one`) != nil {
 		return w.err // SQLite has rolled everything back, as it does on a full disk
 	}
-	return c.Exec(`RELEASE one`)
-}
-
-// call keeps one caller's panic, in a codec perhaps, from ending the process.
-func call(fn func(db.Tx) error, tx db.Tx) (err error) {
-	defer func() {
-		if r := recover(); r != nil {
-			err = fmt.Errorf("panic: %v\n%s", r, debug.Stack())
-		}
-	}()
-	return fn(tx)
+	return c.exec(`RELEASE one`)
 }
 
 func (d *driver) Close() (err error) {

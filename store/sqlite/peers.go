@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/sqlstore"
 )
 
 // SQLite cannot notify other processes. So each one that listens keeps a
@@ -47,12 +47,12 @@ func (p *peers) ports(c *conn) (ports []int) {
 		return nil
 	}
 	// The table is absent until someone has listened.
-	_ = c.Query(`SELECT port FROM stretto_listeners`, nil, func(r db.Row) error {
+	_ = c.query(func(r sqlstore.Row) error {
 		var port int
 		err := r.Scan(&port)
 		ports = append(ports, port)
 		return err
-	})
+	}, `SELECT port FROM stretto_listeners`)
 	return ports
 }
 
@@ -106,15 +106,12 @@ func (d *driver) Listen(deliver func(topics []string)) {
 
 // register also removes the ports of processes that died without a word.
 func (d *driver) register(port int) {
-	_ = d.Write(context.Background(), func(tx db.Tx) error {
+	_ = d.Write(context.Background(), func(tx sqlstore.Tx) error {
 		now := time.Now()
-		if err := tx.Exec(`CREATE TABLE IF NOT EXISTS stretto_listeners (port INTEGER PRIMARY KEY, seen INTEGER NOT NULL)`); err != nil {
-			return err
-		}
-		if err := tx.Exec(`DELETE FROM stretto_listeners WHERE seen < ?`, now.Add(-3*renewEvery).Unix()); err != nil {
-			return err
-		}
-		return tx.Exec(`INSERT OR REPLACE INTO stretto_listeners (port, seen) VALUES (?, ?)`, port, now.Unix())
+		tx.Exec(`CREATE TABLE IF NOT EXISTS stretto_listeners (port INTEGER PRIMARY KEY, seen INTEGER NOT NULL)`)
+		tx.Exec(`DELETE FROM stretto_listeners WHERE seen < ?`, now.Add(-3*renewEvery).Unix())
+		tx.Exec(`INSERT OR REPLACE INTO stretto_listeners (port, seen) VALUES (?, ?)`, port, now.Unix())
+		return nil
 	})
 }
 
@@ -123,8 +120,9 @@ func (d *driver) stopListening() {
 	socket, listened := d.peers.socket, d.peers.listened
 	d.peers.mu.Unlock()
 	if listened {
-		_ = d.Write(context.Background(), func(tx db.Tx) error {
-			return tx.Exec(`DELETE FROM stretto_listeners WHERE port = ?`, portOf(socket))
+		_ = d.Write(context.Background(), func(tx sqlstore.Tx) error {
+			tx.Exec(`DELETE FROM stretto_listeners WHERE port = ?`, portOf(socket))
+			return nil
 		})
 	}
 }

@@ -10,7 +10,7 @@ import (
 
 	"go.temporal.io/sdk/converter"
 
-	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/store"
 )
 
@@ -27,14 +27,14 @@ func Open(ctx context.Context, path string, opts ...Options) (*store.Store, erro
 	if len(opts) > 0 {
 		o = opts[0]
 	}
-	d, err := open(ctx, path, o)
+	handle, err := open(ctx, path, o)
 	if err != nil {
 		return nil, fmt.Errorf("opening the store at %s: %w", path, err)
 	}
-	return (*store.Store)(db.NewHandle(d)), nil
+	return (*store.Store)(handle), nil
 }
 
-func open(ctx context.Context, path string, o Options) (*db.DB, error) {
+func open(ctx context.Context, path string, o Options) (*sqlstore.Handle, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
@@ -51,5 +51,5 @@ func open(ctx context.Context, path string, o Options) (*db.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	return db.Open(ctx, driver, db.Options{Codec: o.Codec})
+	return sqlstore.Open(ctx, driver, sqlstore.Options{Codec: o.Codec})
 }

@@ -20,8 +20,8 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
-	"github.com/stretto/stretto/internal/db"
 	"github.com/stretto/stretto/internal/pgtest"
+	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/store"
 	st "github.com/stretto/stretto/strettotest"
 )
@@ -122,7 +122,7 @@ func (c *cluster) close() {
 	}
 }
 
-func (c *cluster) db() *db.DB { return (*db.Handle)(c.store).DB() }
+func (c *cluster) db() *sqlstore.Store { return sqlstore.Of(c.store) }
 
 // startTemporal starts it at the address that it had before, if it had one. Another
 // socket may hold that port for a moment.

@@ -18,8 +18,8 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
-	"github.com/stretto/stretto/internal/db"
 	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/tests/internal/audit"
 )
 
@@ -120,7 +120,7 @@ func (c *cluster) inspect() *findings {
 
 // atRest says what is left running in the store or in Temporal, and lists the conversations concerned.
 func (c *cluster) atRest(ctx context.Context, open *[]string) error {
-	unsettled, err := c.db().Unsettled(ctx, db.UnsettledFilter{Queue: taskQueue, Limit: 100})
+	unsettled, err := c.db().Unsettled(ctx, sqlstore.UnsettledFilter{Queue: taskQueue, Limit: 100})
 	if err != nil {
 		return err
 	}
@@ -130,7 +130,7 @@ func (c *cluster) atRest(ctx context.Context, open *[]string) error {
 	}
 	*open = nil
 	for _, u := range unsettled {
-		*open = append(*open, u.Ref.Conversation)
+		*open = append(*open, u.ID)
 	}
 	for _, info := range running {
 		*open = append(*open, strings.TrimPrefix(info.GetExecution().GetWorkflowId(), protocol.ConversationWorkflow("")))

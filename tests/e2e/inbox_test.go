@@ -13,7 +13,8 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
-	"github.com/stretto/stretto/internal/db"
+	"github.com/stretto/stretto/internal/engine"
+	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/store/sqlite"
 	st "github.com/stretto/stretto/strettotest"
 )
@@ -65,7 +66,7 @@ func TestTheSweepRunsAMessageWhoseSignalWasLost(t *testing.T) {
 	agent, _ := r.agent(echo)
 	r.startLimited(stretto.Limits{SweepPeriod: 500 * time.Millisecond}, agent)
 	for _, text := range []string{"closed", "open"} { // the Conversation, when the message is stored
-		receipt, err := (*db.Handle)(r.store).DB().Accept(r.ctx, db.Send{Conversation: r.id, Queue: r.id, Parts: []stretto.Part{{Type: stretto.PartText, Text: text}}})
+		receipt, err := sqlstore.Apply(r.ctx, sqlstore.Of(r.store), engine.Accept{Ref: sqlstore.Of(r.store).Ref(r.id), Queue: r.id, Parts: []stretto.Part{{Type: stretto.PartText, Text: text}}})
 		require.NoError(t, err)
 		turn, err := r.client.Turn(r.ctx, r.id, receipt.Turn)
 		require.NoError(t, err)

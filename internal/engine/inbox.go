@@ -1,0 +1,195 @@
+package engine
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/protocol"
+)
+
+// Accept stores a message and assigns its turn, creating the conversation if need be.
+type Accept struct {
+	protocol.Ref
+	Task   string // to continue this subagent instead
+	Queue  string
+	Parts  []stretto.Part
+	Agent  string
+	ID     string
+	Mode   stretto.Mode
+	Scope  stretto.Scope
+	Output json.RawMessage
+	Trace  string
+}
+
+// Receipt is the turn that a message was given.
+type Receipt struct {
+	protocol.TurnRef
+	Task string `json:"task,omitempty"`
+	// Opener must reach Temporal before the sender is acknowledged.
+	Opener protocol.OutboxEntry `json:"-"`
+}
+
+func (m Accept) apply(s *state, c *Conversation) (r Receipt, err error) {
+	switch m.Parts, err = m.check(); {
+	case err != nil:
+	case c == nil && m.Task != "":
+		err = errNoConversation(m.Conversation)
+	case c == nil:
+		c = s.create(m.Conversation, m.Queue, m.Scope)
+	case len(m.Scope) > 0:
+		err = requireScope(c, m.Scope)
+	}
+	if err != nil {
+		return r, err
+	}
+	key := Key{Kind: KindReceipt, Conv: c.Key, Name: m.ID}
+	if m.ID != "" && c.Turns > 0 {
+		r = get[Receipt](s, key)
+	}
+	if r.Turn == 0 {
+		if r, err = s.route(c, m); err != nil {
+			return r, err
+		}
+		if m.ID != "" {
+			s.put(key, new(r))
+		}
+	}
+	r.Opener = s.conversation(r.Conversation).Opener(s.Store)
+	return r, nil
+}
+
+func (s *state) create(id, queue string, scope stretto.Scope) *Conversation {
+	c := &Conversation{Key: s.NewKey(), ID: id, Queue: queue, Scope: scope, Created: s.now}
+	s.put(Key{Kind: KindConversation, Name: id}, c)
+	c.Root = s.conversation(protocol.Root(id)).Key
+	return c
+}
+
+// route gives a client's message to the conversation or to one of its subagents.
+func (s *state) route(c *Conversation, m Accept) (r Receipt, err error) {
+	served := Key{Kind: KindServed, Name: c.Queue}
+	if c.Queue != m.Queue && strings.Contains(c.Queue, PrivateQueue) && !s.exists(served) {
+		return r, Errorf(stretto.ErrConflict, "conversation %q was left with a `stretto run` or `stretto chat` that did not end cleanly; "+
+			"open and quit `stretto chat --conversation %s` to hand it back", c.ID, c.ID)
+	}
+	if c.Agent == "" {
+		s.Expect(served)
+	}
+	catalog := s.catalog(c.Queue)
+	if size := Size(m.Parts); size > catalog.Limits.MaxMessageBytes {
+		return r, Errorf(stretto.ErrTooLarge, "the message has %d bytes; max_message_bytes is %d", size, catalog.Limits.MaxMessageBytes)
+	}
+	if r.Task = cmp.Or(m.Task, c.Focus); r.Task != "" {
+		r.TurnRef, err = s.routeToTask(c, r.Task, m)
+		return r, err
+	}
+	if err := catalog.checkAgent(c.Queue, m.Agent); err != nil {
+		return r, err
+	}
+	if c.Agent = cmp.Or(m.Agent, c.Agent); c.Agent == "" && s.exists(served) {
+		c.Agent = catalog.Default
+	}
+	r.TurnRef, err = s.enqueue(c, m, nil)
+	return r, err
+}
+
+func (s *state) routeToTask(c *Conversation, path string, m Accept) (ref protocol.TurnRef, _ error) {
+	owner, tk := s.namedTask(c, path)
+	if owner.isSubagent() && owner.Continuation == 0 { // it would be outside the tree that a cancel walks
+		return ref, Errorf(stretto.ErrConflict, "the subagent that started task %s has finished; send the message to that one", path)
+	}
+	child, err := s.continuable(owner, tk)
+	if err != nil {
+		return ref, err
+	}
+	for _, ancestor := range s.lineage(owner) {
+		ancestor.Closing, ancestor.LastMessage = false, s.now
+	}
+	focused := m.Task == ""
+	if !focused && owner == c && !c.Cancelling {
+		c.WakeupsOff = false // the answer is announced, whatever was cancelled before
+	}
+	ref, err = s.enqueue(child, m, &continuation{Quiet: focused})
+	if focused {
+		s.emit(c, stretto.Event{Type: stretto.EventMessageAccepted, Task: path, Message: m.ID, Text: stretto.Message{Parts: m.Parts}.Text()})
+	}
+	s.wakeConversation(owner) // it may have closed
+	return ref, err
+}
+
+// enqueue is how a user's message and a subagent's continuation get a turn.
+func (s *state) enqueue(c *Conversation, m Accept, r *continuation) (protocol.TurnRef, error) {
+	waiting := len(c.Queued)
+	for _, e := range c.Undelivered {
+		if e.Steer {
+			waiting++
+		}
+	}
+	if limit := s.catalog(c.Queue).limits(c.Agent).MaxQueuedMessages; waiting >= limit {
+		return protocol.TurnRef{}, Errorf(stretto.ErrQueueFull,
+			"the queue of conversation %q is full: max_queued_messages is %d; send again when a turn has finished", c.ID, limit)
+	}
+
+	message := stretto.Message{Role: stretto.RoleUser, Parts: m.Parts}
+	inbox, n := s.receive(c, message), c.Active
+	if m.Mode == stretto.Steer && c.Active != 0 && !c.Cancelling {
+		c.Undelivered = append(c.Undelivered, entry{N: inbox, Steer: true})
+	} else {
+		tn := s.newTurn(c, stretto.CauseMessage)
+		tn.Inbox, tn.Output, tn.Trace, tn.Urgent = inbox, m.Output, m.Trace, m.Mode == stretto.Interrupt
+		if n = tn.N; r != nil {
+			tn.Continuation, tn.ContinuationOf = r, n
+		}
+		at := len(c.Queued)
+		for tn.Urgent && at > 0 && !s.turn(c, c.Queued[at-1]).Urgent {
+			at--
+		}
+		c.Queued = slices.Insert(c.Queued, at, n)
+	}
+	c.Busy, c.Closing, c.LastMessage = true, false, s.now
+	s.emit(c, stretto.Event{Type: stretto.EventMessageAccepted, Turn: n, Message: m.ID, Mode: cmp.Or(m.Mode, stretto.Queue), Text: message.Text()})
+	if m.Mode == stretto.Interrupt && c.Active != 0 {
+		s.cancelTurn(c, c.Active)
+	}
+	s.advance(c)
+	return protocol.TurnRef{Ref: c.Ref(s.Store), Turn: n}, nil
+}
+
+// receive puts a message into the inbox, and returns its number there.
+func (s *state) receive(c *Conversation, m stretto.Message) int {
+	c.Inbox++
+	s.put(c.key(kindInbox, c.Inbox), &m)
+	return c.Inbox
+}
+
+// deliver moves inbox entries into the transcript: all of them, or only users' messages.
+func (s *state) deliver(c *Conversation, reports bool) {
+	c.Undelivered = slices.DeleteFunc(c.Undelivered, func(e entry) bool {
+		if e.Task != 0 && !reports {
+			return false
+		}
+		s.record(c, get[stretto.Message](s, c.key(kindInbox, e.N)))
+		s.put(c.key(kindInbox, e.N), nil)
+		return true
+	})
+}
+
+// record appends a message to the transcript.
+func (s *state) record(c *Conversation, m stretto.Message) {
+	c.Messages, c.MessagesSeq, m.Turn = c.Messages+1, c.Seq, c.Active
+	s.put(c.key(KindMessage, c.Messages), &m)
+}
+
+// Size is the number of bytes that count against a limit.
+func Size(parts []stretto.Part) (n int) {
+	for _, p := range parts {
+		n += len(p.Text) + len(p.Data) + len(p.Arguments)
+		if p.Vendor != nil {
+			n += len(p.Vendor.Data)
+		}
+	}
+	return n
+}

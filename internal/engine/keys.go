@@ -1,0 +1,60 @@
+package engine
+
+import "strconv"
+
+// Key names a stored value. Its kind says which other fields are set.
+type Key struct {
+	Kind Kind
+	Conv int64
+	N    int64
+	Name string
+}
+
+// Kind says what a value is. The words are part of the store's format.
+type Kind string
+
+// The kinds that a store tells apart.
+const (
+	KindConversation Kind = "conversation" // *Conversation, by Name
+	KindTurn         Kind = "turn"         // these five by Conv and N
+	KindCall         Kind = "call"
+	KindTask         Kind = "task"
+	KindMessage      Kind = "message"
+	KindEvent        Kind = "event"
+	KindReceipt      Kind = "receipt" // by Conv and the message's id
+	KindUsage        Kind = "usage"   // *Charge, by Conv and the request's id
+	KindSlot         Kind = "slot"    // *Slot, by Conv
+	KindNote         Kind = "note"    // *stretto.Note, by Conv and its id
+	KindCatalog      Kind = "catalog" // by task queue
+	KindLease        Kind = "lease"   // there while the named worker is alive
+	KindServed       Kind = "served"  // there while the named task queue has a worker
+)
+
+// Every other kind is content, by Conv and N. A release that does not know a
+// kind leaves it alone, and deletes it with its conversation.
+const (
+	kindInbox     Kind = "inbox"     // stretto.Message, by inbox entry, until delivered
+	kindLead      Kind = "lead"      // []stretto.Part since the call before, ending in the call
+	kindArguments Kind = "arguments" // as hooks amended them, by call
+	kindResult    Kind = "result"    // stretto.Result, whole, by call
+	kindShown     Kind = "shown"     // stretto.Result as clipped, by call
+	kindDraft     Kind = "draft"     // []stretto.Part of a broken attempt
+	kindAnswer    Kind = "answer"    // stretto.Answer, by turn
+	kindSummary   Kind = "summary"   // string
+	kindMemory    Kind = "memory"    // request.Memory
+	kindRequest   Kind = "request"   // storedRequest, by step and turn
+	kindPiece     Kind = "piece"     // a request.Frame or one of its long texts, by digest
+)
+
+func (c *Conversation) key(kind Kind, n int) Key { return Key{Kind: kind, Conv: c.Key, N: int64(n)} }
+
+// EventsTopic is notified when a conversation has a new event or is deleted.
+func EventsTopic(conv int64) string { return "e" + strconv.FormatInt(conv, 36) }
+
+// TurnTopic is notified when an attempt is superseded, or a turn is cancelled or ends.
+func TurnTopic(conv int64) string { return "t" + strconv.FormatInt(conv, 36) }
+
+// CallTopic is notified when a call is cancelled, taken over or ends.
+func CallTopic(conv int64, n int) string {
+	return "c" + strconv.FormatInt(conv, 36) + "." + strconv.Itoa(n)
+}

@@ -1,0 +1,42 @@
+package engine
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/protocol"
+)
+
+// Reflect applies a reflection on the messages after After, unless another has
+// been applied since. Past Limit, the oldest notes go.
+type Reflect struct {
+	protocol.Reflection
+	After       int
+	Agent       string
+	Add, Remove []string // texts, and ids
+	Limit       int
+}
+
+func (in Reflect) apply(s *state, c *Conversation) (None, error) {
+	if c.Reflected != in.After {
+		return None{}, ErrSuperseded
+	}
+	c.Reflected = in.Messages
+	before, err := s.Notes(in.Agent, c.Scope)
+	notes := slices.DeleteFunc(slices.Clone(before), func(n stretto.Note) bool { return slices.Contains(in.Remove, n.ID) })
+	for _, text := range in.Add {
+		if !slices.ContainsFunc(notes, func(n stretto.Note) bool { return n.Text == text }) {
+			note := stretto.Note{ID: strconv.FormatInt(s.NewKey(), 36), Agent: in.Agent, Scope: c.Scope, Text: text, Conversation: c.ID, Created: s.now.time()}
+			notes, before = append(notes, note), append(before, note)
+			s.put(Key{Kind: KindNote, Conv: c.Key, Name: note.ID}, &note)
+		}
+	}
+	notes = notes[max(0, len(notes)-in.Limit):]
+	for _, old := range before {
+		if !slices.ContainsFunc(notes, func(n stretto.Note) bool { return n.ID == old.ID }) {
+			s.put(Key{Kind: KindNote, Conv: c.Key, Name: old.ID}, nil)
+		}
+	}
+	return None{}, err
+}

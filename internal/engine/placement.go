@@ -1,0 +1,66 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/protocol"
+)
+
+// PrivateQueue is in the name of a task queue that one command made for itself.
+const PrivateQueue = ".guest-"
+
+// Move gives a settled conversation, with its subagents, to a task queue. Its
+// workflow closes when next woken, and the caller must see that it does: a run
+// keeps the queue that it started on.
+type Move struct {
+	protocol.Ref
+	Queue string
+}
+
+func (in Move) apply(s *state, root *Conversation) (None, error) {
+	if root.Busy {
+		return None{}, Errorf(stretto.ErrConflict, "conversation %q has not settled", root.ID)
+	}
+	for _, c := range s.tree(root) {
+		c.Queue = in.Queue
+	}
+	root.Closing = true
+	return None{}, nil
+}
+
+// Opener wakes the conversation's workflow, and starts it if none is running.
+func (c *Conversation) Opener(store string) protocol.OutboxEntry {
+	e := protocol.OutboxEntry{Workflow: protocol.ConversationWorkflow(c.ID), Start: protocol.WorkflowConversation, Queue: c.Queue}
+	e.Wake.Store, e.Input.Store, e.Input.Conversation = store, store, c.ID
+	if c.isSubagent() {
+		e.Start = protocol.WorkflowSubagent
+	}
+	return e
+}
+
+// Placement is the workflows that a conversation needs while it has work.
+type Placement struct {
+	Ref     protocol.Ref
+	Updated time.Time
+	// Unread: its current turn has not begun, so the signal may have been lost.
+	Unread bool
+	// Opener and Calls start its own workflow and those of its background calls.
+	Opener protocol.OutboxEntry
+	Calls  []protocol.OutboxEntry
+}
+
+// Placement says what the sweep is to check.
+func (c *Conversation) Placement(store string) Placement {
+	p := Placement{
+		Ref: c.Ref(store), Updated: c.Updated.time(),
+		Unread: c.Active != 0 && !c.Begun && c.Slot == "", Opener: c.Opener(store),
+	}
+	for _, n := range c.Background {
+		p.Calls = append(p.Calls, protocol.OutboxEntry{
+			Workflow: protocol.CallWorkflow(c.ID, n), Start: protocol.WorkflowBackgroundTool, Queue: c.Queue,
+			Input: protocol.CallRef{Ref: p.Ref, Call: n},
+		})
+	}
+	return p
+}

@@ -1,0 +1,227 @@
+package engine
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/prompts"
+	"github.com/stretto/stretto/internal/protocol"
+)
+
+// GetRecord reads a conversation's record.
+type GetRecord struct{ protocol.Ref }
+
+func (GetRecord) read(_ *state, c *Conversation) Conversation { return *c }
+
+// State is where the conversation stands.
+func (c *Conversation) State() stretto.ConversationState {
+	switch {
+	case len(c.PendingCalls) > 0:
+		return stretto.ConversationWaiting
+	case c.Active != 0 && c.Begun:
+		return stretto.ConversationRunning
+	case c.Active != 0:
+		return stretto.ConversationQueued
+	case len(c.Live) > 0:
+		return stretto.ConversationBackground
+	}
+	return stretto.ConversationSettled
+}
+
+// Backlog counts the messages that wait for their turn to begin.
+func (c *Conversation) Backlog() int {
+	if c.Active != 0 && !c.Begun {
+		return len(c.Queued) + 1
+	}
+	return len(c.Queued)
+}
+
+// Public is the conversation as a list shows it.
+func (c *Conversation) Public() stretto.Conversation {
+	return stretto.Conversation{
+		ID: c.ID, Agent: c.Agent, Scope: c.Scope, State: c.State(), Turn: c.Active, Turns: c.Turns, Queued: len(c.Queued),
+		Tasks: len(c.Live), Focus: c.Focus, Seq: c.Seq, Usage: c.Usage,
+		Approvals: []stretto.PendingCall{}, Results: []stretto.PendingCall{},
+		Workflow: protocol.ConversationWorkflow(c.ID), Created: c.Created.time(), Updated: c.Updated.time(),
+	}
+}
+
+// GetConversation reads a conversation with its pending calls.
+type GetConversation struct{ protocol.Ref }
+
+func (GetConversation) read(s *state, c *Conversation) stretto.Conversation {
+	out := c.Public()
+	for _, path := range c.PendingCalls {
+		owner, k := s.namedCall(c, path)
+		pending := stretto.PendingCall{
+			Call: path, Tool: k.Tool, Arguments: s.arguments(owner, k), Task: protocol.Path(c.ID, owner.ID), Expires: k.Deadline.time(),
+		}
+		if k.Waiting == protocol.WaitApproval {
+			out.Approvals = append(out.Approvals, pending)
+		} else {
+			out.Results = append(out.Results, pending)
+		}
+	}
+	return out
+}
+
+// Look reads what a Conversation or Subagent workflow acts on. If Remaining is negative, [Expire] is due.
+type Look struct{ protocol.Ref }
+
+func (Look) read(s *state, c *Conversation) protocol.View {
+	v := protocol.View{Key: c.Key, Agent: c.Agent, State: c.State(), Turn: c.Active, Tasks: len(c.Live), Closing: c.Closing, Remaining: s.remaining(c)}
+	if c.isSubagent() {
+		_, tk := s.parent(c)
+		if v.Task = tk.State; c.Continuation != 0 {
+			v.Continuations = slices.Concat([]int{c.Continuation}, c.Queued)
+		}
+	} else if c.Reflects && !c.Busy && !c.Closing && c.Messages > c.Reflected {
+		v.Reflect = c.Messages
+	}
+	return v
+}
+
+// GetTurn reads what a reader of a turn needs.
+type GetTurn protocol.TurnRef
+
+// TurnView is a turn at one moment.
+type TurnView struct {
+	Ref      protocol.Ref
+	Seq      int64          // its events come after this one
+	Answer   stretto.Answer // once it has finished
+	Queue    string
+	Unserved bool // it is the current turn, and no worker has begun it
+}
+
+func (in GetTurn) read(s *state, c *Conversation) TurnView {
+	tn := s.turn(c, in.Turn)
+	v := TurnView{Ref: c.Ref(s.Store), Seq: tn.Seq, Queue: c.Queue, Unserved: c.Active == tn.N && !c.Begun}
+	if tn.Status != "" {
+		v.Answer = s.answer(c, tn.N)
+	}
+	return v
+}
+
+// viewTask names the task as it is seen from an ancestor of its conversation.
+func (s *state) viewTask(from, c *Conversation, tk *task, withResult bool) stretto.Task {
+	out := stretto.Task{
+		ID: strings.TrimPrefix(protocol.Path(from.ID, c.ID)+"."+protocol.TaskID(tk.N), "."), State: tk.State, Agent: tk.Agent, Label: tk.Label,
+		Call: protocol.CallID(tk.Call), Turn: tk.Turn, Created: tk.Created.time(), Updated: tk.Updated.time(),
+	}
+	if tk.Agent != "" {
+		out.Workflow = protocol.ConversationWorkflow(protocol.Child(c.ID, tk.N))
+		if withResult && tk.Continuation != 0 {
+			child := s.child(c, tk.N)
+			r := s.continuation(child, tk.Continuation)
+			out.Result, out.Error = s.answer(child, r.Last).Text, r.Error
+		}
+		return out
+	}
+	k := s.call(c, tk.Call)
+	out.Tool, out.Outcome, out.Workflow = k.Tool, k.Outcome, protocol.CallWorkflow(c.ID, tk.Call)
+	if withResult && k.State == Done {
+		if out.Error = get[stretto.Result](s, c.key(kindResult, tk.Call)).Text; k.Outcome == stretto.OutcomeOK {
+			out.Result, out.Error = out.Error, ""
+		}
+	}
+	return out
+}
+
+// GetTask reads one task, with its result.
+type GetTask struct {
+	protocol.Ref
+	Path string
+}
+
+func (in GetTask) read(s *state, root *Conversation) stretto.Task {
+	c, tk := s.namedTask(root, in.Path)
+	return s.viewTask(root, c, tk, true)
+}
+
+// ListTasks lists a conversation's tasks after a number, or for a negative one
+// the latest, without their results. If Deep, each subagent is followed by its own.
+type ListTasks struct {
+	protocol.Ref
+	After, Limit int
+	Deep         bool
+}
+
+// TaskPage is those tasks, with the After of the next page if there is one.
+type TaskPage struct {
+	Tasks []stretto.Task
+	Next  int
+}
+
+func (in ListTasks) read(s *state, root *Conversation) TaskPage {
+	page := TaskPage{Tasks: []stretto.Task{}}
+	var walk func(c *Conversation, after, count int)
+	walk = func(c *Conversation, after, count int) {
+		s.expect(c, KindTask, after+1, count)
+		for i := range count {
+			tk := s.task(c, after+1+i)
+			if page.Tasks = append(page.Tasks, s.viewTask(root, c, tk, false)); in.Deep && tk.Agent != "" {
+				child := s.child(c, tk.N)
+				walk(child, 0, child.Tasks)
+			}
+		}
+	}
+	if in.After < 0 {
+		in.After = max(0, root.Tasks-in.Limit)
+	}
+	if walk(root, in.After, min(in.Limit, root.Tasks-in.After)); in.After+in.Limit < root.Tasks {
+		page.Next = in.After + in.Limit
+	}
+	return page
+}
+
+// LocateLog finds a task's events.
+type LocateLog GetTask
+
+// Log says where a task's events are.
+type Log struct {
+	Ref  protocol.Ref
+	Seq  int64  // they come after this one
+	Last int64  // the log's latest
+	Call string // for a tool, only this call's events are the task's
+}
+
+func (in LocateLog) read(s *state, root *Conversation) (log Log) {
+	c, tk := s.namedTask(root, in.Path)
+	if tk.Agent != "" {
+		c = s.child(c, tk.N)
+	} else {
+		log.Seq, log.Call = tk.Seq, protocol.CallID(tk.Call)
+	}
+	log.Ref, log.Last = c.Ref(s.Store), c.Seq
+	return log
+}
+
+// Has reports whether an event of the log is the task's.
+func (l Log) Has(e stretto.Event) bool { return l.Call == "" || e.Call == l.Call }
+
+// EndsWith reports whether the task can have no event after e.
+func (l Log) EndsWith(e stretto.Event) bool {
+	return l.Call != "" && l.Has(e) && e.Type == stretto.EventTaskUpdated && !e.State.Live()
+}
+
+// GetWholeResult reads the text of a finished call, or of a task's latest result, by its id.
+type GetWholeResult GetTask
+
+func (in GetWholeResult) read(s *state, c *Conversation) string {
+	if protocol.Number("t", in.Path) != 0 {
+		t := GetTask(in).read(s, c)
+		return t.Result + t.Error
+	}
+	owner, k := s.namedCall(c, in.Path)
+	if owner != c || k.State != Done {
+		s.fail(Errorf(stretto.ErrNotFound, prompts.NoResultYet, in.Path))
+	}
+	if k.Subagent != 0 { // this continuation's answer, which may not be the task's latest
+		child := s.child(c, k.Subagent)
+		if r := s.continuation(child, k.Continuation); r.Caller != 0 {
+			return s.answer(child, r.Last).Text
+		}
+	}
+	return get[stretto.Result](s, c.key(kindResult, k.Policy.N)).Text
+}

@@ -1,0 +1,115 @@
+// Package lease keeps a worker's lease, which its claims rest on, and ends the
+// leases of workers that have died. No clocks are compared: a worker counts its
+// beats, and another removes it after watching that count stand still.
+package lease
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/secret"
+	"github.com/stretto/stretto/internal/sqlstore"
+)
+
+const beatsPerLease = 8
+
+// Keeper keeps one lease.
+type Keeper struct {
+	Store  *sqlstore.Store
+	Own    sqlstore.Lease
+	Logger *slog.Logger
+
+	common atomic.Int64
+}
+
+// Version is the highest that every worker with a lease can honour.
+func (k *Keeper) Version() protocol.Version { return protocol.Version(k.common.Load()) }
+
+// Saw takes note of everybody's leases.
+func (k *Keeper) Saw(all []sqlstore.Lease) {
+	common := k.Own.Version
+	for _, l := range all {
+		common = min(common, l.Version)
+	}
+	k.common.Store(int64(common))
+}
+
+func (k *Keeper) renew(ctx context.Context) ([]sqlstore.Lease, error) {
+	ctx, cancel := context.WithTimeout(ctx, k.Own.Timeout/2)
+	defer cancel()
+	k.Own.Beats++
+	all, err := k.Store.Renew(ctx, k.Own)
+	if err == nil {
+		k.Saw(all)
+	}
+	return all, err
+}
+
+// Keep beats until ctx ends.
+func (k *Keeper) Keep(ctx context.Context) {
+	period := k.Own.Timeout / beatsPerLease
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	var w watch
+	for last, down := time.Now(), false; ; {
+		all, err := k.renew(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err != nil && !down:
+			k.Logger.Error("The store is unavailable; nothing starts until it is back", "error", secret.Scrub(err.Error()))
+		case err == nil && down:
+			k.Logger.Info("The store is back")
+		}
+		now := time.Now()
+		for _, l := range w.observe(all, err == nil, min(now.Sub(last), 2*period)) {
+			k.end(ctx, l)
+		}
+		last, down = now, err != nil
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+	}
+}
+
+// end leaves a failure to the next beat, which finds the lease as still as before.
+func (k *Keeper) end(ctx context.Context, l sqlstore.Lease) {
+	ctx, cancel := context.WithTimeout(ctx, k.Own.Timeout/4)
+	defer cancel()
+	if ended, err := k.Store.EndLease(ctx, l); ended && err == nil {
+		k.Logger.Warn("A worker's lease has lapsed", "worker", l.Worker)
+	}
+}
+
+// watch measures how long each worker's count has stood still. Only time in
+// which this worker could itself beat is counted, so neither an outage of the
+// store nor a pause of this process can make a lease lapse.
+type watch map[string]stillness
+
+type stillness struct {
+	count int64
+	time  time.Duration
+}
+
+func (w *watch) observe(all []sqlstore.Lease, reached bool, elapsed time.Duration) (lapsed []sqlstore.Lease) {
+	before := *w
+	*w = watch{}
+	if !reached {
+		return nil
+	}
+	for _, b := range all {
+		s := stillness{count: b.Beats}
+		if old, seen := before[b.Worker]; seen && old.count == b.Beats {
+			s.time = old.time + elapsed
+		}
+		if (*w)[b.Worker] = s; s.time >= b.Timeout {
+			lapsed = append(lapsed, b)
+		}
+	}
+	return lapsed
+}

@@ -1,0 +1,26 @@
+package lease
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/stretto/stretto/internal/sqlstore"
+)
+
+func TestALeaseLapsesOnlyAfterStandingStillWhileTheStoreWasReachable(t *testing.T) {
+	still := []sqlstore.Lease{{Worker: "w", Beats: 7, Timeout: 3 * time.Second}}
+	var w watch
+	for range 3 {
+		assert.Empty(t, w.observe(still, true, time.Second))
+	}
+	assert.Empty(t, w.observe(nil, false, time.Hour), "an outage")
+	for range 3 {
+		assert.Empty(t, w.observe(still, true, time.Second), "the count starts again")
+	}
+	assert.Equal(t, still, w.observe(still, true, time.Second))
+
+	still[0].Beats++
+	assert.Empty(t, w.observe(still, true, time.Second), "it has beaten")
+}

@@ -1,0 +1,113 @@
+package modelstep
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"strings"
+	"unicode"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/engine"
+	"github.com/stretto/stretto/internal/host"
+	"github.com/stretto/stretto/internal/order"
+	"github.com/stretto/stretto/internal/prompts"
+	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/schema"
+	"github.com/stretto/stretto/internal/secret"
+	"github.com/stretto/stretto/internal/sqlstore"
+	"github.com/stretto/stretto/internal/tasktools"
+	"github.com/stretto/stretto/internal/text"
+)
+
+// policy turns a sealed call into the data that the workflow acts on, and
+// returns its gate if it has one.
+func (m *attempt) policy(ctx context.Context, n int, part *stretto.Part) (p engine.Piece, gate func(context.Context) bool) {
+	if len(part.Arguments) == 0 {
+		part.Arguments = json.RawMessage(`{}`)
+	}
+	if !bytes.HasPrefix(bytes.TrimSpace(part.Arguments), []byte("{")) || !json.Valid(part.Arguments) {
+		part.Text, part.Arguments = text.Clip(string(part.Arguments), host.MaxErrorText), json.RawMessage(`{}`)
+	}
+	limits := m.agent.Limits
+	p.Policy = protocol.Call{
+		Call: order.Call{Class: order.Read}, N: n, Summary: summary(m.agent.Name, *part), Timeout: limits.Timeout, Queue: m.agent.TaskQueue,
+	}
+	tool, known := m.tools.byName[part.Tool]
+	if !known {
+		p.Invalid = prompts.NoSuchTool(part.Tool, text.Nearest(part.Tool, m.tools.names()))
+		return p, nil
+	}
+	if part.Text != "" {
+		p.Invalid = prompts.NotAnObject(part.Text)
+	}
+
+	policy := &p.Policy
+	policy.Class, policy.Parallel = order.Class(cmp.Or(tool.Effect, stretto.Write)), tool.Parallel
+	policy.Timeout, policy.OffloadAfter = cmp.Or(tool.Timeout, limits.Timeout), threshold(tool, limits)
+	if tool.Run != nil {
+		policy.Queue = cmp.Or(tool.TaskQueue, policy.Queue)
+	}
+	if tool.Name == tasktools.RunAgent || tool.Name == tasktools.ContinueAgent {
+		policy.Class, policy.Held = order.Subagent, !m.tools.readOnly[m.delegate(ctx, *part)]
+	}
+	if tool.Gate == nil || policy.Class == order.Write || p.Invalid != "" {
+		return p, nil
+	}
+	policy.Held = true
+	call := stretto.Call{
+		ID: part.Call, Tool: part.Tool, Arguments: bytes.Clone(part.Arguments), Agent: m.agent.Name,
+		Conversation: m.in.Conversation, Turn: m.in.Turn, Scope: maps.Clone(m.begun.Scope),
+	}
+	return p, func(ctx context.Context) bool {
+		return schema.Validate(tool.Schema, call.Arguments) != nil || m.Picks(ctx, tool.Gate, call)
+	}
+}
+
+// delegate is the agent that a subagent call would run, or "".
+func (m *attempt) delegate(ctx context.Context, part stretto.Part) string {
+	var args struct{ Agent, Task string }
+	if json.Unmarshal(part.Arguments, &args) != nil {
+		return ""
+	}
+	if part.Tool == tasktools.RunAgent {
+		return args.Agent
+	}
+	task, _ := sqlstore.Read(ctx, m.Store, engine.GetTask{Ref: m.in.Ref, Path: args.Task}) // an unknown one is held, and refused later
+	return task.Agent
+}
+
+// summary is a call as Temporal's UI shows it: assistant: read_file(go.mod).
+func summary(agent string, part stretto.Part) string {
+	var shown []string
+	dec := json.NewDecoder(bytes.NewReader(part.Arguments))
+	dec.UseNumber()
+	_, err := dec.Token() // the opening brace
+	for err == nil && dec.More() && len(shown) < 3 {
+		var value any
+		if _, err = dec.Token(); err == nil {
+			err = dec.Decode(&value)
+		}
+		switch value.(type) {
+		case string, json.Number, bool:
+			shown = append(shown, fmt.Sprint(value))
+		}
+	}
+	return fmt.Sprintf("%s: %s(%s)", agent, inert(part.Tool), inert(strings.Join(shown, ", ")))
+}
+
+// inert keeps a model's words from becoming links, images or markup: the UI
+// renders a summary as Markdown.
+func inert(s string) string {
+	s = text.Clip(secret.Scrub(text.Head(s, 1024)), 64)
+	s = strings.NewReplacer("://", " ", "www.", "www ").Replace(s)
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) || strings.ContainsRune("[]<>`*~\\&@|", r) {
+			return ' '
+		}
+		return r
+	}, s)
+}

@@ -1,0 +1,59 @@
+package modelstep
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/engine"
+	"github.com/stretto/stretto/internal/prompts"
+	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/schema"
+	"github.com/stretto/stretto/internal/secret"
+	"github.com/stretto/stretto/internal/text"
+)
+
+const (
+	maxNoteBytes = 500
+	// A reflection reads at most this much of what is new, the latest part.
+	maxReflectionInput = 96 << 10
+)
+
+// Reflect distils what is new in a settled conversation into notes. The id names its request's usage.
+func (s *Stepper) Reflect(ctx context.Context, in protocol.Reflection, id string) error {
+	c, err := s.Store.Record(ctx, in.Ref)
+	if err != nil || c.Reflected >= in.Messages {
+		return err
+	}
+	agent, err := s.Agent(c.Agent)
+	if err != nil {
+		return err
+	}
+	notes, err := s.Store.NotesFor(ctx, c.Agent, c.Scope)
+	if err != nil {
+		return err
+	}
+	var transcript strings.Builder
+	if err := s.eachMessage(ctx, c.Key, c.Reflected, in.Messages, func(m stretto.Message) { prompts.Render(&transcript, m) }); err != nil {
+		return err
+	}
+	latest := strings.ToValidUTF8(transcript.String()[max(0, transcript.Len()-maxReflectionInput):], "")
+
+	reply, err := s.aside(ctx, agent, agent.Model, protocol.TurnRef{Ref: in.Ref}, id, prompts.ReflectionInstructions, prompts.ReflectionPrompt(notes, latest))
+	if err != nil {
+		return err
+	}
+	var change struct{ Add, Remove []string }
+	if err := json.Unmarshal([]byte(schema.Unfence(reply)), &change); err != nil {
+		return fmt.Errorf("the model's notes are not the JSON that was asked for: %w", err)
+	}
+	var add []string
+	for _, note := range change.Add[:min(len(change.Add), agent.Limits.MaxNotes)] {
+		if note = strings.Join(strings.Fields(secret.Scrub(note)), " "); note != "" {
+			add = append(add, text.Clip(note, maxNoteBytes))
+		}
+	}
+	return s.Store.Do(ctx, engine.Reflect{Reflection: in, After: c.Reflected, Agent: c.Agent, Add: add, Remove: change.Remove, Limit: agent.Limits.MaxNotes})
+}

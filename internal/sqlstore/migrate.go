@@ -1,0 +1,106 @@
+package sqlstore
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// migrations[i] takes the schema from version i to i+1. A released one never
+// changes. BYTES stands for the driver's blob type. Columns hold what queries
+// need; the rest is JSON in data, which goes through the codec.
+//
+// Workers of the release before go on running on the new schema. So a migration
+// only adds, and gives each new column a default that is true of what they write.
+var migrations = [][]string{{
+	`CREATE TABLE stretto_meta (name TEXT PRIMARY KEY, value TEXT NOT NULL)`,
+	`CREATE TABLE stretto_conversations (
+		conv BIGINT PRIMARY KEY, id TEXT NOT NULL UNIQUE, root BIGINT NOT NULL, queue TEXT NOT NULL,
+		state TEXT NOT NULL, updated BIGINT NOT NULL, data BYTES NOT NULL)`,
+	`CREATE INDEX stretto_conversations_root ON stretto_conversations (root)`,
+	`CREATE INDEX stretto_conversations_open ON stretto_conversations (queue, conv) WHERE state <> 'settled'`,
+	`CREATE TABLE stretto_scopes (conv BIGINT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (conv, name))`,
+	`CREATE INDEX stretto_scopes_pair ON stretto_scopes (name, value, conv)`,
+	`CREATE TABLE stretto_turns (conv BIGINT NOT NULL, n BIGINT NOT NULL, data BYTES NOT NULL, PRIMARY KEY (conv, n))`,
+	`CREATE TABLE stretto_calls (conv BIGINT NOT NULL, n BIGINT NOT NULL, data BYTES NOT NULL, PRIMARY KEY (conv, n))`,
+	`CREATE TABLE stretto_tasks (conv BIGINT NOT NULL, n BIGINT NOT NULL, data BYTES NOT NULL, PRIMARY KEY (conv, n))`,
+	`CREATE TABLE stretto_messages (conv BIGINT NOT NULL, n BIGINT NOT NULL, data BYTES NOT NULL, PRIMARY KEY (conv, n))`,
+	`CREATE TABLE stretto_events (conv BIGINT NOT NULL, n BIGINT NOT NULL, data BYTES NOT NULL, PRIMARY KEY (conv, n))`,
+	`CREATE TABLE stretto_contents (
+		conv BIGINT NOT NULL, kind TEXT NOT NULL, n BIGINT NOT NULL, data BYTES NOT NULL, PRIMARY KEY (conv, kind, n))`,
+	`CREATE TABLE stretto_receipts (conv BIGINT NOT NULL, id TEXT NOT NULL, data BYTES NOT NULL, PRIMARY KEY (conv, id))`,
+	`CREATE TABLE stretto_usage (
+		conv BIGINT NOT NULL, id TEXT NOT NULL, root BIGINT NOT NULL, at BIGINT NOT NULL,
+		agent TEXT NOT NULL, model TEXT NOT NULL, failed BIGINT NOT NULL, input BIGINT NOT NULL, output BIGINT NOT NULL,
+		cache_read BIGINT NOT NULL, cache_write BIGINT NOT NULL, reasoning BIGINT NOT NULL, PRIMARY KEY (conv, id))`,
+	`CREATE INDEX stretto_usage_root ON stretto_usage (root)`,
+	`CREATE TABLE stretto_slots (
+		conv BIGINT PRIMARY KEY, queue TEXT NOT NULL, held BIGINT NOT NULL, cap BIGINT NOT NULL,
+		ticket BIGINT NOT NULL, workflow TEXT NOT NULL)`,
+	`CREATE TABLE stretto_notes (
+		n BIGINT PRIMARY KEY, conv BIGINT NOT NULL, agent TEXT NOT NULL, scope TEXT NOT NULL, data BYTES NOT NULL)`,
+	`CREATE INDEX stretto_notes_owner ON stretto_notes (scope, agent)`,
+	`CREATE INDEX stretto_notes_conv ON stretto_notes (conv)`,
+	`CREATE TABLE stretto_outbox (n BIGINT PRIMARY KEY, queue TEXT NOT NULL, at BIGINT NOT NULL, data BYTES NOT NULL)`,
+	`CREATE TABLE stretto_workers (id TEXT PRIMARY KEY, queue TEXT NOT NULL, beat BIGINT NOT NULL, lease BIGINT NOT NULL)`,
+	`CREATE TABLE stretto_schedules (id TEXT PRIMARY KEY, data BYTES NOT NULL)`,
+	`CREATE TABLE stretto_queues (queue TEXT PRIMARY KEY, data BYTES NOT NULL)`,
+}, {
+	`ALTER TABLE stretto_workers ADD COLUMN version BIGINT NOT NULL DEFAULT 1`,
+}}
+
+// conversationTables are those with rows to delete with their conversation.
+var conversationTables = []string{
+	"stretto_scopes", "stretto_turns", "stretto_calls", "stretto_tasks", "stretto_messages", "stretto_events",
+	"stretto_contents", "stretto_receipts", "stretto_usage", "stretto_notes", "stretto_conversations",
+}
+
+func (s *Store) migrate(ctx context.Context, upgrade bool) error {
+	var version int
+	err := s.read(ctx, func(tx Tx) (err error) {
+		version, err = s.identify(tx)
+		return err
+	})
+	if err != nil || version == len(migrations) {
+		return err
+	}
+	if !upgrade {
+		return fmt.Errorf("the store has schema version %d and needs %d; run `stretto migrate`", version, len(migrations))
+	}
+	return s.write(ctx, ":migrate", func(tx Tx) error {
+		version, err := s.identify(tx) // another process may have got there first
+		if err != nil {
+			return err
+		}
+		for _, statement := range slices.Concat(migrations[version:]...) {
+			tx.Exec(strings.ReplaceAll(statement, "BYTES", s.driver.Dialect().Blob))
+			if err := tx.Flush(); err != nil { // the next one may need this one to be prepared
+				return err
+			}
+		}
+		if version == 0 {
+			s.id = strings.ToLower(rand.Text()[:12])
+			tx.Exec(`INSERT INTO stretto_meta (name, value) VALUES ('id', ?), ('version', '')`, s.id)
+		}
+		tx.Exec(`UPDATE stretto_meta SET value = ? WHERE name = 'version'`, strconv.Itoa(len(migrations)))
+		return nil
+	})
+}
+
+// identify reads the store's id, and returns its schema's version, which is zero if it is empty.
+func (s *Store) identify(tx Tx) (version int, _ error) {
+	var exists bool
+	tx.Query(scanInto(&exists), s.driver.Dialect().HasTable, "stretto_meta")
+	if err := tx.Flush(); err != nil || !exists {
+		return 0, err
+	}
+	tx.Query(scanInto(&version), `SELECT CAST(value AS BIGINT) FROM stretto_meta WHERE name = 'version'`)
+	tx.Query(scanInto(&s.id), `SELECT value FROM stretto_meta WHERE name = 'id'`)
+	if err := tx.Flush(); err != nil || version <= len(migrations) {
+		return version, err
+	}
+	return 0, final{fmt.Errorf("the store has schema version %d, from a newer Stretto; this one knows up to %d. Upgrade Stretto", version, len(migrations))}
+}

@@ -1,0 +1,146 @@
+package sqlstore
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"strconv"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/engine"
+)
+
+// packBulk encodes a value that may be large before the lock is taken.
+func (u *unit) packBulk(cmd any) (err error) {
+	if bulky, ok := cmd.(interface{ Bulk() engine.Write }); ok {
+		w := bulky.Bulk()
+		u.bulk = map[engine.Key][]byte{}
+		u.bulk[w.Key], err = u.pack(w.Value)
+	}
+	return err
+}
+
+func (u *unit) save(changes engine.Changes) error {
+	for _, w := range changes.Writes {
+		if err := u.saveOne(w); err != nil {
+			return err
+		}
+	}
+	for _, conv := range changes.Deleted {
+		for _, table := range conversationTables {
+			u.tx.Exec(`DELETE FROM `+table+` WHERE conv = ?`, conv)
+		}
+	}
+	for i := range changes.Outbox {
+		e := &changes.Outbox[i]
+		data, err := u.pack(e)
+		if e.ID = newKey(); err != nil {
+			return err
+		}
+		u.tx.Exec(`INSERT INTO stretto_outbox (n, queue, at, data) VALUES (?, ?, ?, ?)`, e.ID, e.Queue, u.now.UnixMilli(), data)
+	}
+	u.tx.Notify(changes.Topics)
+	return nil
+}
+
+func (u *unit) saveOne(w engine.Write) error {
+	k := w.Key
+	switch v := w.Value.(type) {
+	case nil:
+		u.remove(k)
+		return nil
+	case *engine.Slot:
+		u.tx.Exec(`INSERT INTO stretto_slots (conv, queue, held, cap, ticket, workflow) VALUES (?, ?, ?, ?, ?, ?)
+			ON CONFLICT (conv) DO UPDATE SET held = excluded.held, workflow = excluded.workflow`, v.Conv, v.Queue, bit(v.Held), v.Cap, v.Ticket, v.Workflow)
+		return nil
+	case *engine.Charge:
+		u.tx.Exec(`INSERT INTO stretto_usage (conv, id, root, at, agent, model, failed, input, output, cache_read, cache_write, reasoning)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+			k.Conv, v.ID, v.Root, u.now.UnixMilli(), v.Agent, v.Model, bit(v.Failed), v.Input, v.Output, v.CacheRead, v.CacheWrite, v.Reasoning)
+		return nil
+	}
+
+	before := cmp.Or(u.rows[k], &row{})
+	data, err := u.changed(w, before.record)
+	if data == nil || err != nil {
+		return err
+	}
+	switch v := w.Value.(type) {
+	case *engine.Conversation:
+		u.saveConversation(v, data, before)
+	case *stretto.Note:
+		u.tx.Exec(`INSERT INTO stretto_notes (n, conv, agent, scope, data) VALUES (?, ?, ?, ?, ?)`, noteNumber(v.ID), k.Conv, v.Agent, scopeKey(v.Scope), data)
+	case *engine.Receipt:
+		u.tx.Exec(`INSERT INTO stretto_receipts (conv, id, data) VALUES (?, ?, ?)`, k.Conv, k.Name, data)
+	default:
+		switch table := numbered[k.Kind]; {
+		case slices.Contains([]engine.Kind{engine.KindEvent, engine.KindMessage}, k.Kind): // never rewritten
+			u.tx.Exec(`INSERT INTO `+table+` (conv, n, data) VALUES (?, ?, ?)`, k.Conv, k.N, data)
+		case table != "":
+			u.tx.Exec(`INSERT INTO `+table+` (conv, n, data) VALUES (?, ?, ?) ON CONFLICT (conv, n) DO UPDATE SET data = excluded.data`, k.Conv, k.N, data)
+		default:
+			u.tx.Exec(`INSERT INTO stretto_contents (conv, kind, n, data) VALUES (?, ?, ?, ?)
+				ON CONFLICT (conv, kind, n) DO UPDATE SET data = excluded.data`, k.Conv, string(k.Kind), k.N, data)
+		}
+	}
+	return nil
+}
+
+// changed returns a value ready to store, or nil if it is as it was.
+func (u *unit) changed(w engine.Write, before record) ([]byte, error) {
+	if data := u.bulk[w.Key]; data != nil {
+		return data, nil
+	}
+	plain, err := before.rewrite(w.Value)
+	if err != nil || bytes.Equal(plain, before.stored) {
+		return nil, err
+	}
+	return u.encode(plain)
+}
+
+func (u *unit) remove(k engine.Key) {
+	switch k.Kind {
+	case engine.KindSlot:
+		u.tx.Exec(`DELETE FROM stretto_slots WHERE conv = ?`, k.Conv)
+	case engine.KindNote:
+		u.tx.Exec(`DELETE FROM stretto_notes WHERE n = ?`, noteNumber(k.Name))
+	default:
+		u.tx.Exec(`DELETE FROM stretto_contents WHERE conv = ? AND kind = ? AND n = ?`, k.Conv, string(k.Kind), k.N)
+	}
+}
+
+// columns are those of a conversation that change and are indexed.
+type columns struct{ queue, state string }
+
+func columnsOf(c *engine.Conversation) columns { return columns{c.Queue, string(c.State())} }
+
+func (u *unit) saveConversation(c *engine.Conversation, data []byte, before *row) {
+	switch now := columnsOf(c); {
+	case before.data == nil:
+		u.tx.Exec(`INSERT INTO stretto_conversations (conv, id, root, queue, state, updated, data) VALUES (?, ?, ?, ?, ?, ?, ?)`,
+			c.Key, c.ID, c.Root, now.queue, now.state, u.now.UnixMilli(), data)
+		for name, value := range c.Scope {
+			if c.Key == c.Root {
+				u.tx.Exec(`INSERT INTO stretto_scopes (conv, name, value) VALUES (?, ?, ?)`, c.Key, name, value)
+			}
+		}
+	case now == before.columns: // the usual case, which touches no index
+		u.tx.Exec(`UPDATE stretto_conversations SET updated = ?, data = ? WHERE conv = ?`, int64(c.Updated), data, c.Key)
+	default:
+		u.tx.Exec(`UPDATE stretto_conversations SET queue = ?, state = ?, updated = ?, data = ? WHERE conv = ?`,
+			now.queue, now.state, int64(c.Updated), data, c.Key)
+	}
+}
+
+// noteNumber is zero, which no note has, for an id that is not a note's.
+func noteNumber(id string) int64 {
+	n, _ := strconv.ParseInt(id, 36, 64)
+	return n
+}
+
+func bit(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}

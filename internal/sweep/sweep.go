@@ -1,0 +1,230 @@
+// Package sweep finds work in the store that no workflow is seeing to.
+package sweep
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel/metric"
+	enumspb "go.temporal.io/api/enums/v1"
+	workflowpb "go.temporal.io/api/workflow/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/engine"
+	"github.com/stretto/stretto/internal/outbox"
+	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/secret"
+	"github.com/stretto/stretto/internal/sqlstore"
+)
+
+const (
+	// How many conversations each part of a sweep takes, so that its cost does
+	// not grow with the number that are waiting.
+	batch = 64
+	// Whoever made a change gets this long to tell Temporal itself.
+	grace = 2 * time.Second
+	// Visibility may learn of a closed workflow this much later.
+	visibilityLag = 30 * time.Second
+	// A starting worker looks this far back for what was terminated while none was up.
+	lookBack     = 24 * time.Hour
+	waitingEvery = 60
+)
+
+// Sweeper makes up for a lost signal, or a workflow that was terminated, which
+// runs no code. Every repair is safe to repeat, so all workers sweep without
+// agreeing on anything.
+type Sweeper struct {
+	Temporal client.Client
+	Store    *sqlstore.Store
+	Queue    string
+	Logger   *slog.Logger
+	Repairs  metric.Int64Counter
+
+	busy, unread, waiting sqlstore.UnsettledFilter // each with its cursor
+	sweeps                int
+	listedAt              time.Time
+	listed                map[string]bool // runs that the last listing had
+}
+
+// Run sweeps at once and then every period, until ctx ends.
+func (s *Sweeper) Run(ctx context.Context, period time.Duration) {
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	in := func(states ...stretto.ConversationState) sqlstore.UnsettledFilter {
+		return sqlstore.UnsettledFilter{Queue: s.Queue, States: states, Limit: batch}
+	}
+	s.busy, s.unread = in(stretto.ConversationRunning, stretto.ConversationBackground), in(stretto.ConversationQueued)
+	s.waiting, s.listedAt = in(stretto.ConversationWaiting), time.Now().Add(-lookBack)
+	for {
+		if err := s.sweep(ctx); err != nil && ctx.Err() == nil {
+			s.Logger.Warn("The sweep is incomplete", "error", secret.Scrub(err.Error()))
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+	}
+}
+
+func (s *Sweeper) sweep(ctx context.Context) error {
+	unsent, err := s.Store.Unsent(ctx, s.Queue, time.Now().Add(-grace), 16*batch)
+	if err != nil {
+		return err
+	}
+	err = errors.Join(s.closed(ctx), s.rotate(ctx, &s.busy), s.rotate(ctx, &s.unread))
+	// What waits for a person may do so for days, and is not worth polling.
+	if s.sweeps%waitingEvery == 0 {
+		err = errors.Join(err, s.rotate(ctx, &s.waiting))
+	}
+	s.sweeps++
+	return errors.Join(err, outbox.Deliver(ctx, s.Temporal, s.Store, unsent))
+}
+
+func (s *Sweeper) unsettled(ctx context.Context, f sqlstore.UnsettledFilter) (all []engine.Placement, _ error) {
+	found, err := s.Store.Unsettled(ctx, f)
+	for _, c := range found {
+		all = append(all, c.Placement(s.Store.ID()))
+	}
+	return all, err
+}
+
+// rotate checks the next batch, so that in time everything is checked even if visibility fails.
+func (s *Sweeper) rotate(ctx context.Context, f *sqlstore.UnsettledFilter) error {
+	all, err := s.unsettled(ctx, *f)
+	if err != nil {
+		return err
+	}
+	if f.After = 0; len(all) == batch {
+		f.After = all[batch-1].Ref.Key
+	}
+	return s.checkAll(ctx, all, f == &s.unread)
+}
+
+// closed checks the trees of workflows that have lately ended abnormally.
+func (s *Sweeper) closed(ctx context.Context) error {
+	began := time.Now()
+	request := &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf(
+		`WorkflowType IN (%q, %q, %q) AND ExecutionStatus IN ("Terminated", "Failed", "TimedOut") AND CloseTime > %q`,
+		protocol.WorkflowConversation, protocol.WorkflowSubagent, protocol.WorkflowBackgroundTool,
+		s.listedAt.Add(-visibilityLag).UTC().Format(time.RFC3339))}
+	listed := map[string]bool{}
+	for {
+		list, cancel := context.WithTimeout(ctx, outbox.Timeout)
+		page, err := s.Temporal.ListWorkflow(list, request)
+		cancel()
+		if err != nil {
+			return err
+		}
+		for _, info := range page.GetExecutions() {
+			run := info.GetExecution().GetRunId()
+			listed[run] = true
+			root, ours := protocol.RootOfWorkflow(info.GetExecution().GetWorkflowId())
+			if !ours || s.listed[run] {
+				continue
+			}
+			tree, err := s.unsettled(ctx, sqlstore.UnsettledFilter{Queue: s.Queue, Root: root, Limit: 16 * batch})
+			if err == nil {
+				err = s.terminated(ctx, info, tree)
+			}
+			if err == nil {
+				err = s.checkAll(ctx, tree, false)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+			s.listedAt, s.listed = began, listed
+			return nil
+		}
+	}
+}
+
+// terminated applies a terminate even if a wake has since started a new run, as
+// the end of any task does.
+func (s *Sweeper) terminated(ctx context.Context, listed *workflowpb.WorkflowExecutionInfo, tree []engine.Placement) error {
+	id, run := listed.GetExecution().GetWorkflowId(), listed.GetExecution().GetRunId()
+	i := slices.IndexFunc(tree, func(u engine.Placement) bool { return u.Opener.Workflow == id })
+	if i < 0 {
+		return nil
+	}
+	info, err := s.describe(ctx, id, run)
+	if err == nil && info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED {
+		err = s.cancel(ctx, tree[i], info)
+	}
+	if errors.Is(err, stretto.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+func (s *Sweeper) cancel(ctx context.Context, u engine.Placement, terminated *workflowpb.WorkflowExecutionInfo) error {
+	return s.Store.Do(ctx, engine.Cancel{Ref: u.Ref, Once: terminated.GetExecution().GetRunId(), Before: terminated.GetCloseTime().AsTime()})
+}
+
+func (s *Sweeper) checkAll(ctx context.Context, all []engine.Placement, wakeUnread bool) error {
+	for _, u := range all {
+		if err := s.check(ctx, u, wakeUnread); err != nil && !errors.Is(err, stretto.ErrNotFound) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Sweeper) check(ctx context.Context, u engine.Placement, wakeUnread bool) error {
+	quiet := time.Since(u.Updated) > grace
+	info, err := s.describe(ctx, u.Opener.Workflow, "")
+	switch {
+	case err != nil:
+	case info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED:
+		if err = s.cancel(ctx, u, info); err == nil {
+			err = s.repair(ctx, u.Opener, "it was terminated") // the new run sees the cancel through
+		}
+	case !running(info) && (quiet || info != nil && time.Since(info.GetCloseTime().AsTime()) > grace && !u.Unread):
+		err = s.repair(ctx, u.Opener, "it has work and is not running")
+	case wakeUnread && u.Unread && quiet:
+		err = outbox.Send(ctx, s.Temporal, u.Opener)
+	}
+	if err != nil {
+		return err
+	}
+
+	for _, call := range u.Calls {
+		info, err := s.describe(ctx, call.Workflow, "")
+		if err == nil && info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED {
+			err = s.Store.Do(ctx, engine.CancelCall(call.Input))
+		}
+		if err == nil && !running(info) && (quiet || info != nil || s.overdue(ctx, call.Input)) {
+			err = s.repair(ctx, call, "its call has not finished")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// overdue is for a call in a conversation that is never quiet: its turn has ended
+// or is well past starting the workflow.
+func (s *Sweeper) overdue(ctx context.Context, ref protocol.CallRef) bool {
+	call, err := sqlstore.Read(ctx, s.Store, engine.GetCall{CallRef: ref})
+	return err == nil && call.Stage != engine.Done && time.Since(call.Started) > call.Policy.OffloadAfter+grace
+}
+
+func (s *Sweeper) describe(ctx context.Context, id, run string) (*workflowpb.WorkflowExecutionInfo, error) {
+	info, _, err := describe(ctx, s.Temporal, id, run)
+	return info, err
+}
+
+func (s *Sweeper) repair(ctx context.Context, n protocol.OutboxEntry, why string) error {
+	s.Logger.Info("The sweep is starting a workflow", "workflow", n.Workflow, "because", why)
+	s.Repairs.Add(ctx, 1)
+	return outbox.Send(ctx, s.Temporal, n)
+}
