@@ -12,6 +12,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/stretto/stretto/internal/routine"
 )
 
 // Namespace is the server's one namespace.
@@ -85,7 +87,7 @@ func open(ctx context.Context, opts Options, mayJoin bool) (*Server, error) {
 }
 
 func (s *Server) serveOrJoin(opts Options, mayJoin bool) error {
-	owner, err := tryLock(s.folder.owner, exclusive)
+	owner, err := s.folder.owner.TryLock()
 	if err != nil {
 		return err
 	}
@@ -107,7 +109,7 @@ func (s *Server) serveOrJoin(opts Options, mayJoin bool) error {
 		at, err = s.serve(opts)
 	} else {
 		s.Joined = true
-		_, err = tryLock(s.folder.joiners, shared)
+		_, err = s.folder.joiners.TryRLock()
 	}
 	s.Address = loopback(at.Frontend)
 	if at.UI != 0 {
@@ -136,13 +138,7 @@ func (s *Server) serve(opts Options) (ports, error) {
 }
 
 func (s *Server) standBy(opts Options) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var wg sync.WaitGroup
-	s.stopStandBy = func() {
-		cancel()
-		wg.Wait()
-	}
-	wg.Go(func() {
+	s.stopStandBy = routine.Start(context.Background(), func(ctx context.Context) {
 		for wait := takeOverPoll; s.instance == nil && sleep(ctx, wait); {
 			wait = takeOverPoll
 			if err := s.folder.withGate(ctx, func() error { return s.takeOver(opts) }); err != nil && ctx.Err() == nil {
@@ -154,7 +150,7 @@ func (s *Server) standBy(opts Options) {
 }
 
 func (s *Server) takeOver(opts Options) error {
-	if owner, err := tryLock(s.folder.owner, exclusive); !owner {
+	if owner, err := s.folder.owner.TryLock(); !owner {
 		return err
 	}
 	at, err := s.folder.readPorts()
@@ -164,7 +160,7 @@ func (s *Server) takeOver(opts Options) error {
 	if err != nil {
 		return err
 	}
-	return unlock(s.folder.joiners)
+	return s.folder.joiners.Unlock()
 }
 
 func (s *Server) shutDown() error {

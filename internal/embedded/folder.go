@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,18 +9,13 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/gofrs/flock"
 )
 
 const (
 	portsFile   = "temporal.ports"
 	gateTimeout = 30 * time.Second
-)
-
-type lockMode int
-
-const (
-	exclusive lockMode = iota
-	shared
 )
 
 // folder is a data folder with the locks through which processes agree who
@@ -28,11 +24,11 @@ type folder struct {
 	dir string
 	// gate is held to start, stop or join. So whoever holds it and finds an
 	// owner knows that the ports file is that owner's, and complete.
-	gate *os.File
+	gate *flock.Flock
 	// owner is held by the process that serves.
-	owner *os.File
+	owner *flock.Flock
 	// joiners is shared by those who rely on the ports file staying true.
-	joiners *os.File
+	joiners *flock.Flock
 }
 
 // ports is where a server listens.
@@ -49,36 +45,22 @@ func openFolder(dir string) (*folder, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	f := &folder{dir: dir}
-	for name, file := range map[string]**os.File{"gate": &f.gate, "owner": &f.owner, "joiners": &f.joiners} {
-		if *file, err = os.OpenFile(filepath.Join(dir, "temporal."+name+".lock"), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
-			f.close()
-			return nil, err
-		}
+	lock := func(name string) *flock.Flock { // NFS locks only a file that is open for writing
+		return flock.New(filepath.Join(dir, "temporal."+name+".lock"), flock.SetFlag(os.O_RDWR|os.O_CREATE))
 	}
-	return f, nil
+	return &folder{dir: dir, gate: lock("gate"), owner: lock("owner"), joiners: lock("joiners")}, nil
 }
 
 // close releases the gate last, so that the next to enter finds no owner.
-func (f *folder) close() {
-	for _, file := range []*os.File{f.owner, f.joiners, f.gate} {
-		if file != nil {
-			_ = unlock(file) // closing alone leaves it to a child that is being forked
-			_ = file.Close()
-		}
-	}
-}
+func (f *folder) close() { _, _, _ = f.owner.Unlock(), f.joiners.Unlock(), f.gate.Unlock() }
 
 func (f *folder) enterGate(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, gateTimeout, errors.New("another process has been starting or stopping it for too long"))
 	defer cancel()
-	for ctx.Err() == nil {
-		if entered, err := tryLock(f.gate, exclusive); entered || err != nil {
-			return err
-		}
-		sleep(ctx, 5*time.Millisecond)
+	if _, err := f.gate.TryLockContext(ctx, 5*time.Millisecond); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
 	}
-	return context.Cause(ctx)
+	return nil
 }
 
 // withGate runs fn inside the gate. If fn fails, this process is not the owner.
@@ -86,20 +68,20 @@ func (f *folder) withGate(ctx context.Context, fn func() error) error {
 	if err := f.enterGate(ctx); err != nil {
 		return err
 	}
-	defer unlock(f.gate) //nolint:errcheck // it fails only for a closed file
+	defer f.gate.Unlock() //nolint:errcheck // it fails only for a closed file
 	err := fn()
 	if err != nil {
-		_ = unlock(f.owner) // it may not be held
+		_ = f.owner.Unlock() // it may not be held
 	}
 	return err
 }
 
 func (f *folder) hasJoiners() (bool, error) {
-	alone, err := tryLock(f.joiners, exclusive)
+	alone, err := f.joiners.TryLock()
 	if !alone {
 		return true, err
 	}
-	return false, unlock(f.joiners)
+	return false, f.joiners.Unlock()
 }
 
 func (f *folder) readPorts() (p ports, err error) {
