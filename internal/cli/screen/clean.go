@@ -9,7 +9,7 @@ import (
 	"unicode"
 	"unicode/utf16"
 
-	"golang.org/x/text/width"
+	"github.com/charmbracelet/x/ansi"
 )
 
 // Whole sequences go, so that a tool's colours leave no litter. Safety rests
@@ -46,42 +46,5 @@ func JSON(data []byte) string {
 	return b.String()
 }
 
-func runeWidth(r rune) int {
-	if unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf) {
-		return 0
-	}
-	if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
-		return 2
-	}
-	return 1
-}
-
-func textWidth(s string) (n int) {
-	for _, r := range s {
-		n += runeWidth(r)
-	}
-	return n
-}
-
 // Clip cuts a clean line to a number of columns, marking the cut.
-func Clip(s string, columns int) string {
-	if textWidth(s) <= columns {
-		return s
-	}
-	return wrap(s, columns-1)[0] + "…"
-}
-
-// wrap breaks a clean line into rows as a terminal would.
-func wrap(s string, columns int) []string {
-	s = strings.ReplaceAll(s, "\t", "    ")
-	var rows []string
-	from, used := 0, 0
-	for i, r := range s {
-		w := runeWidth(r)
-		if used > 0 && used+w > columns {
-			rows, from, used = append(rows, s[from:i]), i, 0
-		}
-		used += w
-	}
-	return append(rows, s[from:])
-}
+func Clip(s string, columns int) string { return ansi.Truncate(s, columns, "…") }

@@ -4,6 +4,9 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	uv "github.com/charmbracelet/ultraviolet"
+	"github.com/charmbracelet/x/ansi"
 )
 
 // Input is a line that was entered, or a key that stands for a signal.
@@ -13,79 +16,77 @@ type Input struct {
 	EOF       bool // Ctrl-D on an empty line, or the end of the input
 }
 
-// editor is one line being typed. The editor of x/term cannot share the screen
-// with text that is being redrawn.
+// editor is one line being typed, on Bubble Tea's decoder of keys. Its text input
+// flattens a paste, and importing it makes every command run tmux at start-up.
 type editor struct {
 	prompt  string
 	text    []rune
 	cursor  int
-	pasting bool
 	history []string
 	recall  int // how far back in history the text is from
 }
 
-// press takes one key: a character or an escape sequence.
-func (e *editor) press(key string) (in Input, done bool) {
-	if e.pasting = key == "\x1b[200~" || e.pasting && key != "\x1b[201~"; e.pasting {
-		e.insert(strings.ReplaceAll(key, "\r", "\n"))
-		return in, false
+func (e *editor) press(event uv.Event) (in Input, done bool) {
+	if paste, ok := event.(uv.PasteEvent); ok {
+		e.insert(strings.ReplaceAll(paste.Content, "\r", "\n"))
 	}
-	switch key {
-	case "\r", "\n":
+	key, _ := event.(uv.KeyPressEvent)
+	switch key.String() {
+	case "enter", "ctrl+j":
 		in.Text = string(e.text)
 		if strings.TrimSpace(in.Text) != "" {
 			e.history = append(e.history, in.Text)
 		}
 		e.show(0)
 		return in, true
-	case "\x03":
+	case "ctrl+c":
 		empty := len(e.text) == 0
 		e.show(0)
 		return Input{Interrupt: true}, empty
-	case "\x04", "\x1b[3~":
-		if len(e.text) == 0 && key == "\x04" {
+	case "ctrl+d", "delete":
+		if len(e.text) == 0 && key.Code == 'd' {
 			return Input{EOF: true}, true
 		}
 		e.cut(e.cursor, min(e.cursor+1, len(e.text)))
-	case "\x7f", "\b":
+	case "backspace", "ctrl+h":
 		e.cut(max(0, e.cursor-1), e.cursor)
-	case "\x15":
+	case "ctrl+u":
 		e.cut(0, e.cursor)
-	case "\x0b":
+	case "ctrl+k":
 		e.cut(e.cursor, len(e.text))
-	case "\x17":
+	case "ctrl+w":
 		before := strings.TrimRightFunc(string(e.text[:e.cursor]), unicode.IsSpace)
 		before = strings.TrimRightFunc(before, func(r rune) bool { return !unicode.IsSpace(r) })
 		e.cut(len([]rune(before)), e.cursor)
-	case "\x1b[D", "\x1bOD", "\x02":
+	case "left", "ctrl+b":
 		e.cursor = max(0, e.cursor-1)
-	case "\x1b[C", "\x1bOC", "\x06":
+	case "right", "ctrl+f":
 		e.cursor = min(len(e.text), e.cursor+1)
-	case "\x1b[H", "\x1bOH", "\x1b[1~", "\x01":
+	case "home", "ctrl+a":
 		e.cursor = 0
-	case "\x1b[F", "\x1bOF", "\x1b[4~", "\x05":
+	case "end", "ctrl+e":
 		e.cursor = len(e.text)
-	case "\x1b[A", "\x1bOA":
+	case "up":
 		if e.recall < len(e.history) {
 			e.show(e.recall + 1)
 		}
-	case "\x1b[B", "\x1bOB":
+	case "down":
 		if e.recall > 0 {
 			e.show(e.recall - 1)
 		}
-	case "\x1b\r": // Alt-Enter
+	case "alt+enter":
 		e.insert("\n")
+	case "tab":
+		e.insert("\t")
 	default:
-		e.insert(key)
+		e.insert(key.Text)
 	}
 	return in, false
 }
 
-func (e *editor) insert(key string) {
-	if runes := []rune(Clean(key)); len(runes) == 1 && key[0] != '\x1b' {
-		e.text = slices.Insert(e.text, e.cursor, runes[0])
-		e.cursor++
-	}
+func (e *editor) insert(s string) {
+	runes := []rune(Clean(s))
+	e.text, e.cursor = slices.Insert(e.text, e.cursor, runes...), e.cursor+len(runes)
 }
 
 func (e *editor) cut(from, to int) { e.text, e.cursor = slices.Delete(e.text, from, to), from }
@@ -101,12 +102,9 @@ func (e *editor) show(recall int) {
 // row returns the part of the line around the cursor that fits, and the cursor's column.
 func (e *editor) row(columns int) (prompt, text string, cursor int) {
 	prompt = Clip(Clean(e.prompt), columns*2/3)
-	room := columns - textWidth(prompt)
-	from, used := e.cursor, 0
-	for from > 0 && used+runeWidth(e.text[from-1]) < room {
-		from--
-		used += runeWidth(e.text[from])
-	}
-	visible := strings.NewReplacer("\n", "↵", "\t", " ").Replace(string(e.text[from:]))
-	return prompt, wrap(visible, room)[0], textWidth(prompt) + used
+	room := columns - ansi.StringWidth(prompt)
+	visible := strings.NewReplacer("\n", "↵", "\t", " ").Replace
+	before, after := visible(string(e.text[max(0, e.cursor-room):e.cursor])), visible(string(e.text[e.cursor:]))
+	before = ansi.TruncateLeft(before, ansi.StringWidth(before)-room+1, "")
+	return prompt, ansi.Truncate(before+after, room, ""), ansi.StringWidth(prompt + before)
 }

@@ -2,11 +2,13 @@ package screen
 
 import (
 	"bufio"
+	"context"
 	"io"
+	"math"
 	"os"
-	"strings"
 	"sync"
 
+	uv "github.com/charmbracelet/ultraviolet"
 	"golang.org/x/term"
 )
 
@@ -27,11 +29,14 @@ func NewKeyboard(f *os.File, s *Screen) *Keyboard {
 	inputs := make(chan Input)
 	k := &Keyboard{Inputs: inputs, file: f, screen: s}
 	k.listen = sync.OnceFunc(func() {
-		if k.Interactive() {
-			go k.readKeys(inputs)
-		} else {
-			go k.readLines(inputs)
-		}
+		go func() {
+			if k.Interactive() {
+				k.readKeys(inputs)
+			} else {
+				k.readLines(inputs)
+			}
+			inputs <- Input{EOF: true}
+		}()
 	})
 	return k
 }
@@ -76,59 +81,34 @@ func (k *Keyboard) Hide() {
 }
 
 func (k *Keyboard) readLines(inputs chan<- Input) {
-	r := bufio.NewReader(k.file)
-	for {
-		line, err := r.ReadString('\n')
-		if line != "" {
-			inputs <- Input{Text: strings.TrimRight(line, "\r\n")}
-		}
-		if err != nil {
-			inputs <- Input{EOF: true}
-			return
-		}
+	lines := bufio.NewScanner(k.file)
+	for lines.Buffer(nil, math.MaxInt); lines.Scan(); {
+		inputs <- Input{Text: lines.Text()}
 	}
 }
 
 func (k *Keyboard) readKeys(inputs chan<- Input) {
-	r := bufio.NewReader(k.file)
-	for {
-		key, err := readKey(r)
-		if err != nil {
-			inputs <- Input{EOF: true}
-			return
-		}
-		if in, done := k.press(key, r.Buffered() == 0); done {
+	events := make(chan uv.Event, 256)
+	go func() {
+		defer close(events)
+		_ = uv.NewTerminalReader(k.file, os.Getenv("TERM")).StreamEvents(context.Background(), events) // any end is the input's
+	}()
+	for event := range events {
+		if in, done := k.press(event, len(events) == 0); done {
 			inputs <- in
 		}
 	}
 }
 
-func (k *Keyboard) press(key string, redraw bool) (in Input, done bool) {
+func (k *Keyboard) press(event uv.Event, redraw bool) (in Input, done bool) {
 	s := k.screen
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.input == nil { // what is typed between questions answers none
 		return in, false
 	}
-	if in, done = k.editor.press(key); redraw || done {
+	if in, done = k.editor.press(event); redraw || done {
 		s.draw(nil)
 	}
 	return in, done
-}
-
-// readKey reads a character or an escape sequence. A terminal sends a sequence
-// in one piece, which tells it from the Escape key.
-func readKey(r *bufio.Reader) (string, error) {
-	first, _, err := r.ReadRune()
-	if err != nil || first != '\x1b' || r.Buffered() == 0 {
-		return string(first), err
-	}
-	key := []byte{'\x1b'}
-	for {
-		c, err := r.ReadByte()
-		key = append(key, c)
-		if err != nil || len(key) == 2 && c != '[' && c != 'O' || len(key) > 2 && c >= '@' {
-			return string(key), err
-		}
-	}
 }

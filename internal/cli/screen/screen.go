@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
 )
 
@@ -123,10 +124,9 @@ func (s *Screen) drawLive(b *strings.Builder) {
 	columns, height := s.size()
 	var rows []string
 	for _, l := range s.live {
-		for line := range strings.SplitSeq(Clean(l.Text), "\n") {
-			for _, row := range wrap(line, columns-1) {
-				rows = append(rows, s.paint(row, l.Style)+"\r\n")
-			}
+		wrapped := ansi.Hardwrap(strings.ReplaceAll(Clean(l.Text), "\t", "    "), columns-1, true)
+		for row := range strings.SplitSeq(wrapped, "\n") {
+			rows = append(rows, s.paint(row, l.Style)+"\r\n")
 		}
 	}
 	rows = rows[max(0, len(rows)-max(1, height-2)):]

@@ -1,12 +1,13 @@
 package screen
 
 import (
-	"bufio"
 	"encoding/json"
 	"strings"
 	"testing"
 	"unicode"
 
+	uv "github.com/charmbracelet/ultraviolet"
+	"github.com/charmbracelet/x/ansi"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -65,14 +66,20 @@ func TestEditor(t *testing.T) {
 		"Ctrl-C clears first":       {"draft\x03\x03", []Input{{Interrupt: true}}},
 		"Ctrl-D ends an empty line": {"a\x04\x7f\x04", []Input{{EOF: true}}},
 		"ignores unknown keys":      {"a\x1b[15~\x1bxb\r", []Input{{Text: "ab"}}},
+		"keeps tabs and new lines":  {"A\tb\x1b\rc\x1b[200~\t↵\x1b[31m\x1b[201~\n", []Input{{Text: "A\tb\nc\t↵"}}},
+		"keeps a long paste whole":  {"\x1b[200~" + strings.Repeat("世é👩‍💻 \r", 5000) + "\x1b[201~\r", []Input{{Text: strings.Repeat("世é👩‍💻 \n", 5000)}}},
+		"knows each Home and End":   {"c\x1b[1~b\x1b[4~d\x1bOHa\x1bOFe\x1b[H\x1b[3~\x1b[F\b\r", []Input{{Text: "bcd"}}},
+		"cuts to either end":        {"abcd\x02\x0b\x1bOD\x15\r", []Input{{Text: "c"}}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var (
 				e   editor
 				got []Input
 			)
-			r := bufio.NewReader(strings.NewReader(c.keys))
-			for key, err := readKey(r); err == nil; key, err = readKey(r) {
+			keys := make(chan uv.Event, len(c.keys))
+			require.NoError(t, uv.NewTerminalReader(strings.NewReader(c.keys), "xterm").StreamEvents(t.Context(), keys))
+			close(keys)
+			for key := range keys {
 				if in, done := e.press(key); done {
 					got = append(got, in)
 				}
@@ -87,4 +94,18 @@ func TestALongLineScrollsToItsCursor(t *testing.T) {
 	prompt, text, cursor := e.row(10)
 	assert.Equal(t, "> 9abcdef", prompt+text)
 	assert.Equal(t, 9, cursor)
+}
+
+func TestALineOfWideCharactersFitsWhereverItsCursorIs(t *testing.T) {
+	e := editor{prompt: "> ", text: []rune("世界a世界世界b世界世界")}
+	for e.cursor = range len(e.text) + 1 {
+		prompt, text, cursor := e.row(10)
+		assert.LessOrEqual(t, ansi.StringWidth(prompt+text), 10)
+		assert.LessOrEqual(t, cursor, 10)
+	}
+}
+
+func TestClipKeepsACharacterWhole(t *testing.T) {
+	assert.Equal(t, "👩‍💻👩‍💻", Clip("👩‍💻👩‍💻", 4))
+	assert.Equal(t, "👩‍💻…", Clip("👩‍💻👩‍💻a", 4))
 }

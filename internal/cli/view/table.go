@@ -9,8 +9,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
+
+	"github.com/charmbracelet/x/ansi"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/cli/screen"
@@ -31,18 +32,32 @@ func JSON(w io.Writer, v any) error {
 // Table prints rows in columns. The header's names are separated by commas,
 // and an empty header is left out.
 func Table(w io.Writer, header string, rows [][]any) error {
-	t := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	var lines [][]string
 	if header != "" {
-		fmt.Fprintln(t, strings.ReplaceAll(header, ",", "\t"))
+		lines = append(lines, strings.Split(header, ","))
 	}
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, v := range row {
 			cells[i] = cmp.Or(screen.OneLine(cell(v)), "-")
 		}
-		fmt.Fprintln(t, strings.Join(cells, "\t"))
+		lines = append(lines, cells)
 	}
-	return t.Flush()
+	widths := map[int]int{} // text/tabwriter would count a wide character as one column
+	for _, cells := range lines {
+		for i, s := range cells {
+			widths[i] = max(widths[i], ansi.StringWidth(s))
+		}
+	}
+	var b bytes.Buffer
+	for _, cells := range lines {
+		for i, s := range cells[:len(cells)-1] {
+			cells[i] += strings.Repeat(" ", widths[i]-ansi.StringWidth(s))
+		}
+		fmt.Fprintln(&b, strings.Join(cells, "  "))
+	}
+	_, err := b.WriteTo(w)
+	return err
 }
 
 func cell(v any) string {

@@ -128,3 +128,9 @@ func TestTheLogJoinsDeltasAndIndentsTheirLines(t *testing.T) {
 	}
 	assert.Regexp(t, `^    1  \S+  text +one line\n {41}two\n    3  \S+  settled\n$`, out.String())
 }
+
+func TestATableLinesUpWideCharacters(t *testing.T) {
+	var out strings.Builder
+	require.NoError(t, view.Table(&out, "LABEL,N", [][]any{{"世界世", 1}, {"e\u0301", ""}}))
+	assert.Equal(t, "LABEL   N\n世界世  1\ne\u0301       -\n", out.String())
+}
