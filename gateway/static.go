@@ -24,7 +24,7 @@ const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; 
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
 var (
-	//go:embed console/*.html console/*.css console/*.js console/*.svg
+	//go:embed console/*.html console/*.css console/*.js console/*.svg assets/*.js
 	consoleFiles embed.FS
 	//go:embed openapi.yaml
 	openAPI []byte
@@ -53,6 +53,9 @@ func (x *exchange) console() error {
 func (x *exchange) asset() error {
 	name := x.path["file"]
 	data, err := consoleFiles.ReadFile("console/" + name)
+	if err != nil {
+		data, err = consoleFiles.ReadFile("assets/" + name) // a vendored library
+	}
 	contentType := assetTypes[path.Ext(name)]
 	if err != nil || contentType == "" {
 		return refuse(http.StatusNotFound, "the console has no file %q", text.Clip(name, 200))

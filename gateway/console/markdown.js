@@ -3,127 +3,83 @@
 // Any prefix of a document renders, for text that is still streaming.
 
 /** @import {Child} from "./dom.js" */
+/** @import {MarkedToken, Token, Tokens} from "../assets/marked.js" */
+import { characterEntities } from "../assets/character-entities.js";
+import { Hooks, Lexer, Tokenizer } from "../assets/marked.js";
 import { h } from "./dom.js";
 
-const maxDepth = 12;
-const fence = /^ {0,3}(`{3,}(?=[^`]*$)|~{3,})/;
-const heading = /^ {0,3}(#{1,6}) +(.*)/;
-const rule = /^ {0,3}([-*_])(?: ?\1){2,80} *$/;
-const quote = /^ {0,3}> ?/;
-const item = /^( {0,3})([-*+]|\d{1,9}[.)]) +/;
+// A reply past one of these is shown as plain text, so that none can hang the page.
+const [maxDepth, maxBlocks, maxMilliseconds] = [32, 50_000, 1000];
+let refused = ""; // the last such reply, which is no easier with more text
+
+// Chinese, Japanese and Korean put no space around an address or a **. An address ends at their
+// punctuation, or at their letters straight after a Latin word, so that /wiki/東京 stays whole.
+const [letter, mark] = ["\\p{sc=Hani}\\p{sc=Hira}\\p{sc=Kana}\\p{sc=Hang}", "“”、。〈-】！-･"];
+const url = new RegExp(`^(https?://)(?:(?!(?<=[a-z\\d)])[${letter}])[^\\s<>\`${mark}])+`, "iu");
+const punctuation = new RegExp(`${Lexer.rules.inline.gfm.punctuation.source}|^[${letter}]`, "u");
+const hooks = new Hooks();
+hooks.emStrongMask = (src) => src.replace(new RegExp(`[${mark}](?=\\*)`, "g"), "a");
+
+const never = /^(?!)/;
+const { block, inline } = Lexer.rules;
+const dialect = { block: { ...block.gfm, html: never }, inline: { ...inline.gfm, tag: never, url, punctuation } };
 
 /**
  * @param {string} text
- * @returns {Child[]}
+ * @returns {Child}
  */
-export const markdown = (text) => blocks(text.split(/\r?\n/), 0);
+export function markdown(text) {
+  if (refused && text.startsWith(refused)) return h("p", {}, text);
+  const tokenizer = new Tokenizer();
+  const lexer = new Lexer({ gfm: true, tokenizer, hooks });
+  const rules = { ...tokenizer.rules, ...dialect };
+  const deadline = text.length < 4000 ? Infinity : performance.now() + maxMilliseconds; // only a busy machine makes a short one slow
+  // The lexer reads its rules at every step, and queues every paragraph and cell.
+  Object.defineProperty(tokenizer, "rules", { get: () => (performance.now() < deadline ? rules : refuse()) });
+  lexer.inline = (src, tokens = []) => (lexer.inlineQueue.push({ src, tokens }) < maxBlocks ? tokens : refuse());
+  try {
+    return views(lexer.lex(text), 0);
+  } catch {
+    return h("p", {}, (refused = text));
+  }
+}
+
+/** @returns {never} */
+function refuse() {
+  throw new RangeError("the reply is past a limit");
+}
 
 /**
- * @param {string[]} lines
+ * @param {Token[]} tokens
  * @param {number} depth
  * @returns {Child[]}
  */
-function blocks(lines, depth) {
-  if (depth > maxDepth) return [h("p", {}, lines.join("\n"))];
-  const out = [];
-  let i = 0;
-  const take = (/** @type {(line: string) => unknown} */ belongs) => {
-    const from = i;
-    while (i < lines.length && belongs(lines[i])) i++;
-    return lines.slice(from, i);
-  };
-  const atTable = () => lines[i].includes("|") && /^[ |:-]+$/.test(lines[i + 1] ?? "") && /-/.test(lines[i + 1]) && /\|/.test(lines[i + 1]);
-  while (i < lines.length) {
-    const line = lines[i];
-    let m;
-    if (!line.trim()) {
-      i++;
-    } else if ((m = fence.exec(line))) {
-      const mark = m[1];
-      i++;
-      out.push(h("pre", { tabindex: 0 }, h("code", {}, take((l) => !l.trimStart().startsWith(mark)).join("\n"))));
-      i++;
-    } else if ((m = heading.exec(line))) {
-      out.push(h(`h${Math.min(6, m[1].length + 2)}`, {}, inline(m[2], 0))); // below the page's own headings
-      i++;
-    } else if (rule.test(line)) {
-      out.push(h("hr"));
-      i++;
-    } else if (quote.test(line)) {
-      out.push(h("blockquote", {}, blocks(take((l) => quote.test(l)).map((l) => l.replace(quote, "")), depth + 1)));
-    } else if ((m = item.exec(line))) {
-      const first = parseInt(m[2]);
-      const items = [];
-      while (i < lines.length && (m = item.exec(lines[i])) && isNaN(parseInt(m[2])) === isNaN(first)) {
-        const [width, nested] = [m[0].length, " ".repeat(m[1].length + 2)];
-        const head = lines[i++].slice(width);
-        const rest = take((l) => !l.trim() || l.startsWith(nested)).map((l) => l.slice(Math.min(width, l.search(/\S|$/))));
-        items.push(h("li", {}, blocks([head, ...rest], depth + 1)));
-      }
-      out.push(isNaN(first) ? h("ul", {}, items) : h("ol", { start: first }, items));
-    } else if (atTable()) {
-      out.push(table(take((l) => l.includes("|"))));
-    } else {
-      i++;
-      const rest = take((l) => l.trim() && !atTable() && ![fence, heading, rule, quote, item].some((start) => start.test(l)));
-      out.push(h("p", {}, inline([line, ...rest].join("\n"), 0)));
+function views(tokens, depth) {
+  if (depth > maxDepth) refuse();
+  const inside = (/** @type {{tokens?: Token[]}} */ t) => views(t.tokens ?? [], depth + 1);
+  const row = (/** @type {Tokens.TableCell[]} */ cells) => h("tr", {}, cells.map((c) => h(c.header ? "th" : "td", { class: c.align ?? undefined }, inside(c))));
+  return /** @type {MarkedToken[]} */ (tokens).map((t) => {
+    switch (t.type) {
+      case "space": case "def": return undefined;
+      case "hr": case "br": return h(t.type);
+      case "blockquote": case "em": case "strong": return h(t.type, {}, inside(t));
+      case "del": return t.raw.startsWith("~~") ? h("del", {}, inside(t)) : ["~", inside(t), "~"]; // as in 1~2 or 3~4
+      case "heading": return h(`h${Math.min(6, t.depth + 2)}`, {}, inside(t)); // below the page's own headings
+      case "paragraph": case "text": return t.tokens ? h("p", {}, inside(t)) : decode(t.text);
+      case "escape": return t.text;
+      case "code": return h("pre", { tabindex: 0 }, h("code", {}, t.text));
+      case "codespan": return h("code", {}, t.text);
+      case "list": return h(t.ordered ? "ol" : "ul", { start: t.ordered && t.start }, t.items.map((item) => h("li", {}, inside(item))));
+      case "checkbox": return h("input", { type: "checkbox", disabled: true, checked: t.checked });
+      case "table": return h("div.table", {}, h("table", {}, h("thead", {}, row(t.header)), h("tbody", {}, t.rows.map(row))));
+      case "link": case "image": return (t.href.length <= 2048 && link(decode(t.href), t.text ? inside(t) : t.href)) || t.raw;
+      default: return t.raw;
     }
-  }
-  return out;
+  });
 }
 
-/** @param {string[]} lines */
-function table(lines) {
-  const [head, rules, ...rows] = lines.map((line) => line.trim().replace(/^\||(?<!\\)\|$/g, "").split(/(?<!\\)\|/).map((cell) => cell.trim()));
-  const align = (rules ?? []).map((r) => (r.endsWith(":") ? (r.startsWith(":") ? "center" : "right") : undefined));
-  const row = (/** @type {string} */ tag, /** @type {string[]} */ cells) =>
-    h("tr", {}, cells.map((cell, i) => h(tag, { class: align[i] }, inline(cell, 0))));
-  return h("div.table", {}, h("table", {}, h("thead", {}, row("th", head)), h("tbody", {}, rows.map((cells) => row("td", cells)))));
-}
-
-// Every repeat is bounded, so that no text makes the search quadratic.
-const span = new RegExp(
-  [
-    /\\(?<escaped>[!-/:-@[-`{-~])/,
-    /(?<!`)(?<ticks>`{1,3})(?<code>[^`][^]{0,1000}?)\k<ticks>(?!`)/,
-    /!?\[(?<label>[^[\]\n]{0,500})\]\((?<target>(?:[^\s()]|\([^\s()]{0,200}\)){1,2000})(?: "[^"\n]{0,200}")?\)/,
-    /(?<url>https?:\/\/[^\s<>`*]{0,2000}[^\s<>`*.,;:!?)\]'"])/,
-    /\*\*(?<strong>\S[^]{0,1000}?)\*\*(?!\*)/,
-    /(?<!\w)__(?<strong2>\S[^]{0,1000}?)__(?!\w)/,
-    /~~(?<del>\S[^]{0,1000}?)~~/,
-    /\*(?<em>[^\s*][^*]{0,500}?)(?<!\s)\*/,
-    /(?<!\w)_(?<em2>[^\s_][^_]{0,500}?)(?<!\s)_(?!\w)/,
-  ]
-    .map((r) => r.source)
-    .join("|"),
-  "g",
-);
-
-/**
- * @param {string} text
- * @param {number} depth
- * @returns {Child[]}
- */
-function inline(text, depth) {
-  if (depth > 4) return [text];
-  /** @type {Child[]} */
-  const out = [];
-  let from = 0;
-  for (const m of text.matchAll(span)) {
-    const g = m.groups ?? {};
-    out.push(text.slice(from, m.index));
-    from = m.index + m[0].length;
-    if (g.escaped) out.push(g.escaped);
-    else if (g.code) out.push(h("code", {}, g.code));
-    else if (g.url) out.push(link(g.url, g.url) ?? m[0]);
-    else if (g.target) out.push(link(g.target, inline(g.label || g.target, g.label.includes("://") || !g.label ? Infinity : depth + 1)) ?? m[0]);
-    else if (g.del) out.push(h("del", {}, inline(g.del, depth + 1)));
-    else if (g.em ?? g.em2) out.push(h("em", {}, inline(g.em ?? g.em2, depth + 1)));
-    else out.push(h("strong", {}, inline(g.strong ?? g.strong2, depth + 1)));
-  }
-  out.push(text.slice(from));
-  return out;
-}
+/** @param {string} text */
+const decode = (text) => text.replace(/&(\w+);/g, (raw, name) => (Object.hasOwn(characterEntities, name) ? characterEntities[name] : raw));
 
 /**
  * @param {string} target

@@ -145,6 +145,44 @@ scenario("HTML and javascript: links in a reply stay text", CONSOLE + "#/hostile
   assert.equal(await page.evaluate(() => window.ran), undefined);
 });
 
+scenario("a reply's tables, code, lists, links and entities are read as Markdown", CONSOLE + "#/markdown", async ({ page, say, sees }) => {
+  await say([
+    "sample",
+    "| a | b |\n|---|---|\n| `x \\| y` | 1 \\| 2 |",
+    "    indented *code*",
+    "````md\n```go\nnested\n```\n````",
+    "- [x] done\n- [ ] open",
+    "[by reference][r] ![picture][r]",
+    "[r]: https://example.com/?a=1&amp;b=2",
+    "> &copy; &lt;b&gt; &#x1F600; &rarr; AT&T",
+    "https://example.com/f_(1) (https://example.com/g) 见https://example.com/h。另见https://example.com/i获取 https://example.com/東京",
+  ].join("\n\n"));
+  await sees(".turn[data-status=completed]");
+  const all = (selector, property = "textContent") => page.locator(`.reply ${selector}`).evaluateAll((found, p) => found.map((e) => e[p]), property);
+  assert.deepEqual(await all("td"), ["x | y", "1 | 2"]);
+  assert.deepEqual(await all("pre"), ["indented *code*", "```go\nnested\n```"]);
+  assert.deepEqual([await all("li"), await all("li input:disabled", "checked")], [["done", "open"], [true, false]]);
+  assert.deepEqual(await all("blockquote"), ["© <b> 😀 → AT&T"]);
+  const paths = ["?a=1&b=2", "?a=1&b=2", "f_(1)", "g", "h", "i", encodeURI("東京")];
+  assert.deepEqual(await all("a", "href"), paths.map((path) => "https://example.com/" + path));
+  assert.deepEqual(await all("img"), []);
+});
+
+scenario("a reply that would take minutes to read as Markdown is shown as text", CONSOLE + "#/slow", async ({ page, say, sees }) => {
+  for (const [name, text] of Object.entries({
+    deep: "> ".repeat(5000),
+    lists: "- ".repeat(50_000),
+    emphasis: "*a ".repeat(20_000) + " a*".repeat(20_000),
+    cells: `${"|a".repeat(5000)}\n${"|-".repeat(5000)}\n${"a\n".repeat(5000)}`,
+  })) {
+    await say(`${name}\n\n${text}end of ${name}`);
+    await sees(".turn[data-status=completed] .reply", `end of ${name}`);
+  }
+  assert.equal(await page.locator(".reply *").count(), 4);
+  await say("**bold**");
+  await sees(".reply strong", "bold");
+});
+
 scenario("the waterfall shows a call that runs under the stream, and the time saved", CONSOLE + "#/overlap", async ({ page, say, sees }) => {
   await say("look overlap");
   await sees("[data-call=c1][data-state=running]");

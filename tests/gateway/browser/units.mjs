@@ -30,6 +30,17 @@ test("Markdown becomes the right elements", () => {
   for (const [text, want] of Object.entries(documents)) assert.equal(outline(markdown(text)), want);
 });
 
+test("Markdown is read as models mean it", () => {
+  for (const [text, want] of Object.entries({
+    "**注意：**这是**「重点」**的": "p(strong(注意：)这是strong(「重点」)的)",
+    "名_字_和 _a_。": "p(名_字_和 em(a)。)",
+    "1~2 or 3~4": "p(1~2 or 3~4)",
+    "<div>\n**a** <b>*c*</b>\n</div>": "p(<div>\nstrong(a) <b>em(c)</b>\n</div>)",
+    "&constructor; &#38;lt; &amp;lt; \\&lt; `&lt;`": "p(&constructor; &lt; &lt; &lt; code(&lt;))",
+    "[x][r] <javascript:x> ![y](data:,)\n\n[r]: javascript:x": "p([x][r] <javascript:x> ![y](data:,))",
+  })) assert.equal(outline(markdown(text)), want);
+});
+
 test("every prefix of a streaming document renders", () => {
   const whole = Object.keys(documents).reverse().join("\n\n");
   for (let n = 1; n <= whole.length; n++) assert.notEqual(outline(markdown(whole.slice(0, n))), "");
