@@ -125,9 +125,9 @@ func (b *capacityBench) deploy(ctx context.Context, kind string, half func(conte
 
 func (b *capacityBench) tokenCount() int { return max(1, int(b.length.Seconds()*float64(b.rate))) }
 
-func (b *capacityBench) read(ctx context.Context, memory bool) (r reading, err error) {
-	err = b.worker.call(ctx, memory, &r)
-	return r, err
+func (b *capacityBench) read(ctx context.Context, memory bool) (*reading, error) {
+	r := new(reading) // a cancelled call may still fill it
+	return r, b.worker.call(ctx, memory, r)
 }
 
 const (
@@ -145,7 +145,7 @@ func (b *capacityBench) stream(ctx context.Context) error {
 	}
 	progress("streaming %d turns for %s", b.streams, b.length)
 	var failed, attempts, open atomic.Int64
-	var busy reading
+	var busy *reading
 	err = each(ctx, b.streams+1, b.streams+1, func(ctx context.Context, i int) (err error) {
 		if i < b.streams {
 			return b.follow(ctx, &attempts, &failed)

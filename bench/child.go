@@ -2,14 +2,13 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"flag"
 	"fmt"
 	"io"
+	"net/rpc"
+	"net/rpc/jsonrpc"
 	"os"
 	"os/exec"
-	"sync"
 	"time"
 
 	"github.com/stretto/stretto/internal/embedded"
@@ -20,21 +19,15 @@ const (
 	childWorker = "child-worker"
 )
 
-// envelope is a line of JSON to or from a child. Replies may come in any order.
-type envelope struct {
-	ID    int             `json:"id"`
-	Body  json.RawMessage `json:"body,omitempty"`
-	Error string          `json:"error,omitempty"`
+// child is a process that answers JSON-RPC, and exits when its input ends.
+type child struct {
+	name string
+	rpc  *rpc.Client
 }
 
-// child is a process that answers requests, and exits when its input ends.
-type child struct {
-	name   string
-	exited chan struct{}
-
-	mu      sync.Mutex
-	in      *json.Encoder
-	replies []chan envelope // by id
+type pipes struct {
+	io.Reader
+	io.WriteCloser
 }
 
 func (g *rig) startSelf(args ...string) (*child, error) {
@@ -58,77 +51,41 @@ func (g *rig) startChild(name string, cmd *exec.Cmd) (*child, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("starting %s: %w", name, err)
 	}
-	c := &child{name: name, exited: make(chan struct{}), in: json.NewEncoder(in)}
-	go c.read(out)
 	g.atClose(func() {
 		_ = in.Close()
 		kill := time.AfterFunc(10*time.Second, func() { _ = cmd.Process.Kill() })
 		defer kill.Stop()
 		_ = cmd.Wait() // a child that failed has failed a call
 	})
-	return c, nil
-}
-
-func (c *child) read(out io.Reader) {
-	defer close(c.exited)
-	for lines := json.NewDecoder(out); ; {
-		var e envelope
-		if lines.Decode(&e) != nil {
-			return
-		}
-		c.mu.Lock()
-		c.replies[e.ID] <- e
-		c.mu.Unlock()
-	}
+	return &child{name, jsonrpc.NewClient(pipes{out, in})}, nil
 }
 
 func (c *child) call(ctx context.Context, request, response any) error {
-	body, err := json.Marshal(request)
-	if err != nil {
-		return err
-	}
-	reply := make(chan envelope, 1)
-	c.mu.Lock()
-	c.replies = append(c.replies, reply)
-	err = c.in.Encode(envelope{ID: len(c.replies) - 1, Body: body})
-	c.mu.Unlock()
-	if err != nil {
-		return fmt.Errorf("%s: %w", c.name, err)
-	}
 	select {
-	case e := <-reply:
-		if e.Error != "" {
-			return fmt.Errorf("%s: %s", c.name, e.Error)
+	case call := <-c.rpc.Go("child.Call", request, response, nil).Done:
+		if call.Error != nil {
+			return fmt.Errorf("%s: %w", c.name, call.Error)
 		}
-		return json.Unmarshal(e.Body, response)
-	case <-c.exited:
-		return fmt.Errorf("%s has exited, or wrote something other than a reply", c.name)
+		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-// answerParent is the child's side of call.
-func answerParent[In, Out any](handle func(In) Out) error {
-	requests, replies := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
-	for {
-		var request struct {
-			ID   int
-			Body In
-		}
-		if err := requests.Decode(&request); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		body, err := json.Marshal(handle(request.Body))
-		if err != nil {
-			return err
-		}
-		if err := replies.Encode(envelope{ID: request.ID, Body: body}); err != nil {
-			return err
-		}
+// handler is the child's side of call.
+type handler[In any] func(In) any
+
+func (h handler[In]) Call(request In, response *any) error {
+	*response = h(request)
+	return nil
+}
+
+func answerParent[In any](h handler[In]) error {
+	if err := rpc.RegisterName("child", h); err != nil {
+		return err
 	}
+	jsonrpc.ServeConn(pipes{os.Stdin, os.Stdout})
+	return nil
 }
 
 // serveTemporal is the server in a process of its own. It answers with its address.
@@ -140,6 +97,6 @@ func serveTemporal(flags *flag.FlagSet) func(context.Context) error {
 			return err
 		}
 		defer server.Close()
-		return answerParent(func(any) string { return server.Address })
+		return answerParent(func(any) any { return server.Address })
 	}
 }

@@ -70,7 +70,7 @@ func serveWorker(flags *flag.FlagSet) func(context.Context) error {
 		if err := g.work(stretto.Limits{}, nil, stretto.Agent{Name: "capacity", Model: adapter(*baseURL), Tools: []stretto.Tool{guarded}}); err != nil {
 			return err
 		}
-		return answerParent(p.read)
+		return answerParent(func(memory bool) any { return p.read(memory) })
 	}
 }
 

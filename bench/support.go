@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -8,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 func ms(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
@@ -37,21 +40,12 @@ func receive[T any](ctx context.Context, ch <-chan T, what string) (v T, err err
 
 // each calls fn for 0 to n-1, so many at once, and stops at the first error.
 func each(ctx context.Context, n, atOnce int, fn func(ctx context.Context, i int) error) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	var next atomic.Int64
-	var wg sync.WaitGroup
-	for range min(n, atOnce) {
-		wg.Go(func() {
-			for i := int(next.Add(1)) - 1; i < n && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
-				if err := fn(ctx, i); err != nil {
-					cancel(err)
-				}
-			}
-		})
+	group, running := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for i := 0; i < n && running.Err() == nil; i++ {
+		group.Go(func() error { return fn(running, i) })
 	}
-	wg.Wait()
-	return context.Cause(ctx)
+	return cmp.Or(group.Wait(), context.Cause(ctx))
 }
 
 // quiesce waits, for up to 5 s, until this process has done the work that it

@@ -5,7 +5,6 @@ package pgtest
 import (
 	"os"
 	"os/exec"
-	"path/filepath"
 )
 
 var immediateShutdown = os.Kill
@@ -17,13 +16,4 @@ func unprivileged() (*account, error) { return nil, nil }
 
 func (*account) runAs(*exec.Cmd) {}
 
-func (*account) makeDir(parent string) (string, error) {
-	parent, err := filepath.Abs(parent)
-	if err != nil {
-		return "", err
-	}
-	if err := os.MkdirAll(parent, 0o755); err != nil {
-		return "", err
-	}
-	return os.MkdirTemp(parent, "postgres-")
-}
+func (*account) makeDir(parent string) (string, error) { return os.MkdirTemp(parent, "postgres-") }

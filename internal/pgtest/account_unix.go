@@ -40,13 +40,6 @@ func (a *account) runAs(cmd *exec.Cmd) {
 
 // makeDir makes a private folder for the account, under parent if it can get there.
 func (a *account) makeDir(parent string) (string, error) {
-	parent, err := filepath.Abs(parent)
-	if err != nil {
-		return "", err
-	}
-	if err := os.MkdirAll(parent, 0o755); err != nil {
-		return "", err
-	}
 	if a != nil && !openToAll(parent) {
 		parent = os.TempDir()
 	}

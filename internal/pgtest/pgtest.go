@@ -42,6 +42,9 @@ func Start(dir string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	if dir, err = filepath.Abs(dir); err != nil {
+		return nil, err
+	}
 	s := &Server{bin: bin, password: rand.Text()}
 	if s.owner, err = unprivileged(); err != nil {
 		return nil, err
