@@ -33,7 +33,7 @@ export function markdown(text) {
   const tokenizer = new Tokenizer();
   const lexer = new Lexer({ gfm: true, tokenizer, hooks });
   const rules = { ...tokenizer.rules, ...dialect };
-  const deadline = text.length < 4000 ? Infinity : performance.now() + maxMilliseconds; // only a busy machine makes a short one slow
+  const deadline = text.length < 2000 ? Infinity : performance.now() + maxMilliseconds; // only a busy machine makes a short one slow
   // The lexer reads its rules at every step, and queues every paragraph and cell.
   Object.defineProperty(tokenizer, "rules", { get: () => (performance.now() < deadline ? rules : refuse()) });
   lexer.inline = (src, tokens = []) => (lexer.inlineQueue.push({ src, tokens }) < maxBlocks ? tokens : refuse());

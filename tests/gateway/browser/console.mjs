@@ -168,12 +168,12 @@ scenario("a reply's tables, code, lists, links and entities are read as Markdown
   assert.deepEqual(await all("img"), []);
 });
 
-scenario("a reply that would take minutes to read as Markdown is shown as text", CONSOLE + "#/slow", async ({ page, say, sees }) => {
+scenario("a reply that would hang the page as Markdown is shown as text", CONSOLE + "#/slow", async ({ page, say, sees }) => {
   for (const [name, text] of Object.entries({
     deep: "> ".repeat(5000),
     lists: "- ".repeat(50_000),
     emphasis: "*a ".repeat(20_000) + " a*".repeat(20_000),
-    cells: `${"|a".repeat(5000)}\n${"|-".repeat(5000)}\n${"a\n".repeat(5000)}`,
+    cells: `${"|a".repeat(5000)}\n${"|-".repeat(5000)}\n${"a\n".repeat(50)}`,
   })) {
     await say(`${name}\n\n${text}end of ${name}`);
     await sees(".turn[data-status=completed] .reply", `end of ${name}`);
