@@ -147,3 +147,7 @@ func Page(whole string, offset, limit int, by, id string) string {
 	}
 	return fmt.Sprintf("%s\n\n[Bytes %d to %d of %d. For more, call read_result with {%q:%q,\"offset\":%d}.]", page, offset, end, len(whole), by, id, end)
 }
+
+// BlankWrittenBack follows the mark of a credential that a write would destroy.
+const BlankWrittenBack = " stands for a credential that is hidden from you, and writing it back would destroy the credential. " +
+		"Make the change in a way that does not touch that text, such as an edit of the other lines. If you only mean to mention it, use other words"

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/stretto/stretto/internal/prompts"
 )
 
 // Mark stands for a credential in a tool's result, which a model may write
@@ -23,8 +25,7 @@ func CheckArguments(schema, arguments []byte) error {
 	if !bytes.Contains(arguments, []byte(Mark)) || bytes.Contains(schema, []byte(Mark)) {
 		return nil
 	}
-	return errors.New(Mark + " stands for a credential that is hidden from you, and writing it back would destroy the credential. " +
-		"Make the change in a way that does not touch that text, such as an edit of the other lines. If you only mean to mention it, use other words")
+	return errors.New(Mark + prompts.BlankWrittenBack)
 }
 
 // blanked is a text as a model sees it, and what each of its marks stands for.

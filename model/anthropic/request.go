@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/prompts"
 	"github.com/stretto/stretto/internal/schema"
 	"github.com/stretto/stretto/model/internal/wire"
 )
@@ -119,7 +120,7 @@ func declare(specs []stretto.ToolSpec, turns []wire.Turn) (tools []any) {
 		for _, result := range turn.Results {
 			if name := result.Call.Tool; !seen[name] {
 				seen[name] = true
-				tools = append(tools, tool{name, "No longer available.", json.RawMessage(schema.AnyObject)})
+				tools = append(tools, tool{name, prompts.RemovedTool, json.RawMessage(schema.AnyObject)})
 			}
 		}
 	}

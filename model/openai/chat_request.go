@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/prompts"
 	"github.com/stretto/stretto/model/internal/mend"
 	"github.com/stretto/stretto/model/internal/wire"
 )
@@ -141,7 +142,7 @@ func (e chatEncoder) messages(req stretto.ModelRequest) []chatMessage {
 			continue
 		}
 		if e.mistralRules() && len(turn.Results) > 0 {
-			out = append(out, chatMessage{Role: "assistant", Content: "I have the results."})
+			out = append(out, chatMessage{Role: "assistant", Content: prompts.HaveResults})
 		}
 		out = append(out, chatMessage{Role: "user", Content: chatContent(parts)})
 	}

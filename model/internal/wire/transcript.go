@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/prompts"
 	"github.com/stretto/stretto/internal/text"
 )
 
@@ -69,7 +70,7 @@ func (r Rules) Turns(req stretto.ModelRequest) []Turn {
 	}
 	for i := range t.turns {
 		if turn := &t.turns[i]; len(turn.Parts) == 0 && len(turn.Results) == 0 {
-			turn.Parts = []stretto.Part{Text("(no message)")}
+			turn.Parts = []stretto.Part{Text(prompts.NoMessage)}
 		}
 	}
 	// Only a paused server tool may be left for the model to carry on from.
@@ -80,7 +81,7 @@ func (r Rules) Turns(req stretto.ModelRequest) []Turn {
 }
 
 // Continue is the user's turn for a transcript that must not end with the model's.
-func Continue() Turn { return Turn{Parts: []stretto.Part{Text("Continue.")}} }
+func Continue() Turn { return Turn{Parts: []stretto.Part{Text(prompts.Continue)}} }
 
 // Text returns a text part.
 func Text(s string) stretto.Part { return stretto.Part{Type: stretto.PartText, Text: s} }
@@ -114,7 +115,7 @@ func (t *tidier) assistant(parts []stretto.Part) {
 			waiting[p.Call] = len(results)
 			p.Call, p.Tool, p.Text = t.id(p), t.name(p.Tool), ""
 			p.Arguments = sendable(p.Arguments)
-			results = append(results, Result{Call: p, Text: "No result was recorded for this call.", Failed: true})
+			results = append(results, Result{Call: p, Text: prompts.NoResult, Failed: true})
 		case p.Type == stretto.PartText && !Blank(p.Text):
 		case p.Type == stretto.PartMedia || p.Type == stretto.PartResult || !t.Keep(p):
 			continue
@@ -143,10 +144,10 @@ func (t *tidier) user(parts []stretto.Part) {
 			result := &turn.Results[at]
 			result.Text, result.Failed = p.Text, p.Outcome != "" && p.Outcome.Failed()
 			if Blank(p.Text) {
-				result.Text = "(no output)"
+				result.Text = prompts.EmptyResult
 			}
 		case p.Type == stretto.PartResult:
-			turn.Parts = append(turn.Parts, Text(fmt.Sprintf("Output of the tool %s:\n%s", p.Tool, p.Text)))
+			turn.Parts = append(turn.Parts, Text(fmt.Sprintf(prompts.StrayResult, p.Tool, p.Text)))
 		case p.Type == stretto.PartMedia && answers:
 			turn.Results[at].Media = append(turn.Results[at].Media, t.media(p))
 		case p.Type == stretto.PartMedia:
@@ -168,7 +169,7 @@ func (t *tidier) media(p stretto.Part) stretto.Part {
 	case strings.HasPrefix(p.MediaType, "text/") && utf8.Valid(p.Data) && !Blank(string(p.Data)):
 		return Text(string(p.Data))
 	}
-	return Text(fmt.Sprintf("(An attachment of type %q and %d bytes was left out: this model cannot read it.)", p.MediaType, len(p.Data)))
+	return Text(fmt.Sprintf(prompts.UnreadableMedia, p.MediaType, len(p.Data)))
 }
 
 // id derives nine letters and digits where the vendor's id will not do, as
@@ -200,7 +201,7 @@ func (t *tidier) name(name string) string {
 func (t Turn) Attachments() (parts []stretto.Part) {
 	for _, r := range t.Results {
 		if len(r.Media) > 0 {
-			parts = append(parts, Text(fmt.Sprintf("Output of the tool %s (call %s), continued:", r.Call.Tool, r.Call.Call)))
+			parts = append(parts, Text(fmt.Sprintf(prompts.ResultContinued, r.Call.Tool, r.Call.Call)))
 			parts = append(parts, r.Media...)
 		}
 	}
