@@ -5,7 +5,7 @@ import (
 	"os"
 	_ "time/tzdata" // for schedules, on hosts without a zone database
 
-	"github.com/stretto/stretto/internal/cli"
+	"github.com/stretto/stretto/cmd/stretto/internal/cli"
 )
 
 func main() { os.Exit(cli.Main(os.Args[1:])) }

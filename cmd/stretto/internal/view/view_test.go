@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/cli/screen"
-	"github.com/stretto/stretto/internal/cli/view"
+	"github.com/stretto/stretto/cmd/stretto/internal/screen"
+	"github.com/stretto/stretto/cmd/stretto/internal/view"
 )
 
 type event = stretto.Event

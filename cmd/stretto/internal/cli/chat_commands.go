@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
-	"github.com/stretto/stretto/internal/cli/view"
+	"github.com/stretto/stretto/cmd/stretto/internal/view"
 	"github.com/stretto/stretto/internal/text"
 )
 

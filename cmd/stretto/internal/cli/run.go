@@ -16,8 +16,8 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
-	"github.com/stretto/stretto/internal/cli/screen"
-	"github.com/stretto/stretto/internal/cli/view"
+	"github.com/stretto/stretto/cmd/stretto/internal/screen"
+	"github.com/stretto/stretto/cmd/stretto/internal/view"
 	"github.com/stretto/stretto/internal/engine"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
-	"github.com/stretto/stretto/internal/cli/screen"
+	"github.com/stretto/stretto/cmd/stretto/internal/screen"
 )
 
 func (a *app) notesCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/stretto/stretto/internal/cli/view"
+	"github.com/stretto/stretto/cmd/stretto/internal/view"
 	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/internal/sqlstore"
 )

@@ -12,8 +12,8 @@ import (
 	"go.temporal.io/sdk/converter"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/cli/screen"
-	"github.com/stretto/stretto/internal/cli/storekey"
+	"github.com/stretto/stretto/cmd/stretto/internal/screen"
+	"github.com/stretto/stretto/cmd/stretto/internal/storekey"
 	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/store"

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	commonpb "go.temporal.io/api/common/v1"
 
-	"github.com/stretto/stretto/internal/cli/storekey"
+	"github.com/stretto/stretto/cmd/stretto/internal/storekey"
 )
 
 func key(letter string) string {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/cli/screen"
+	"github.com/stretto/stretto/cmd/stretto/internal/screen"
 )
 
 const (

@@ -21,8 +21,8 @@ import (
 
 	"github.com/stretto/stretto/agentsfile"
 	"github.com/stretto/stretto/client"
+	"github.com/stretto/stretto/cmd/stretto/internal/view"
 	"github.com/stretto/stretto/gateway"
-	"github.com/stretto/stretto/internal/cli/view"
 )
 
 func (a *app) serveCommand() *cobra.Command {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/cli/screen"
+	"github.com/stretto/stretto/cmd/stretto/internal/screen"
 )
 
 // Log prints a line for each event, and one for each run of deltas.

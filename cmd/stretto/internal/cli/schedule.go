@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stretto/stretto/client"
-	"github.com/stretto/stretto/internal/cli/screen"
+	"github.com/stretto/stretto/cmd/stretto/internal/screen"
 )
 
 func (a *app) scheduleCommand() *cobra.Command {

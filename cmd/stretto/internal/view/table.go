@@ -14,7 +14,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/cli/screen"
+	"github.com/stretto/stretto/cmd/stretto/internal/screen"
 )
 
 // JSON prints v on one line.

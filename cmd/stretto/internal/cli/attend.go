@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/cli/screen"
+	"github.com/stretto/stretto/cmd/stretto/internal/screen"
 	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/outbox"
 	"github.com/stretto/stretto/internal/protocol"

@@ -18,7 +18,7 @@ import (
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/agentsfile"
 	"github.com/stretto/stretto/client"
-	"github.com/stretto/stretto/internal/cli/screen"
+	"github.com/stretto/stretto/cmd/stretto/internal/screen"
 	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/outbox"
 	"github.com/stretto/stretto/internal/protocol"
