@@ -11,18 +11,17 @@ import (
 
 type subagent struct {
 	supervisor
-	version protocol.Version
-	mutex   workflow.Mutex
-	key     int64
-	latest  int // the last continuation to have been given a coroutine
+	mutex  workflow.Mutex // all that keeps two continuations from running at once
+	holder int            // the continuation that has the mutex
+	key    int64
+	latest int // the last continuation to have been given a coroutine
 }
 
 // subagentWorkflow is a conversation with a parent. It closes as soon as its
 // continuations have finished, and the next one reopens it from the store.
 func subagentWorkflow(ctx workflow.Context, in protocol.Ref) error {
 	s := &subagent{supervisor: supervisor{ref: in}, mutex: workflow.NewMutex(ctx)}
-	var err error
-	if s.version, err = begin(ctx, func() status { return s.status(string(s.view.Task)) }); err != nil {
+	if _, err := begin(ctx, func() status { return s.status(string(s.view.Task)) }); err != nil {
 		return err
 	}
 	return s.run(ctx, protocol.WorkflowSubagent, s.react)
@@ -47,17 +46,48 @@ func (s *subagent) react(ctx workflow.Context) (done bool) {
 	return true
 }
 
+// lock takes the mutex for a continuation. The mutex is not first in, first out,
+// so a continuation's place in the store is its ticket: it queues for the lock
+// only once the one before it has the lock, or is over.
+func (s *subagent) lock(ctx workflow.Context, n int) error {
+	next := func() bool {
+		place := slices.Index(s.view.Continuations, n)
+		return place <= 0 || s.view.Continuations[place-1] == s.holder
+	}
+	for {
+		if err := workflow.Await(ctx, next); err != nil {
+			return err
+		}
+		if err := s.mutex.Lock(ctx); err != nil {
+			return err
+		}
+		if next() {
+			s.holder = n
+			return nil
+		}
+		s.unlock() // an interrupt has gone ahead of it
+	}
+}
+
+func (s *subagent) unlock() {
+	s.holder = 0
+	s.mutex.Unlock()
+}
+
 // continuation holds the mutex for one message's turn and all its wake-ups.
 func (s *subagent) continuation(ctx workflow.Context, n int) {
-	// The mutex is not first in, first out, so the store's order is the ticket.
-	place := func() int { return slices.Index(s.view.Continuations, n) }
-	if workflow.Await(ctx, func() bool { return place() <= 0 }) != nil || s.mutex.Lock(ctx) != nil {
+	key := s.key
+	over := func() bool { // after a delete, its number may be that of another conversation's queued message
+		place := slices.Index(s.view.Continuations, n)
+		return place < 0 || place > 0 && s.view.Key != key
+	}
+	if s.lock(ctx, n) != nil {
 		return
 	}
-	defer s.mutex.Unlock()
+	defer s.unlock()
 
 	for seen, admitted := -1, false; ; {
-		if workflow.Await(ctx, func() bool { return s.looks != seen && !s.stale && !s.looking }) != nil || place() != 0 {
+		if workflow.Await(ctx, func() bool { return s.looks != seen && !s.stale && !s.looking }) != nil || over() {
 			return
 		}
 		seen, s.working = s.looks, true
