@@ -16,8 +16,10 @@ import (
 func (f *findings) check(acked []receipt, entries []entry) {
 	byCall := map[[2]string][]entry{}
 	for _, e := range entries {
-		at := [2]string{e.Conversation, e.Call}
-		if byCall[at] = append(byCall[at], e); !e.Ended {
+		if at := [2]string{e.Conversation, e.Call}; !f.deleted[lifeOf(e.Marker)] {
+			byCall[at] = append(byCall[at], e)
+		}
+		if !e.Ended {
 			f.executions = append(f.executions, e)
 		}
 	}
@@ -29,6 +31,7 @@ func (f *findings) check(acked []receipt, entries []entry) {
 		if err := r.Check(); err != nil {
 			f.breach(id, "%v", err)
 		}
+		f.checkLife(r)
 		f.checkTurns(r)
 		f.checkDeliveries(r)
 		for _, k := range r.calls() {
@@ -58,14 +61,19 @@ func (f *findings) checkWrites(by string, name func(entry) string) {
 func (f *findings) checkReceipts(acked []receipt) {
 	f.acked = len(acked)
 	for _, a := range acked {
+		if f.deleted[lifeOf(a.job)] {
+			continue
+		}
 		r := f.records[a.conversation]
 		if r == nil {
 			f.breach(a.conversation, "it was acknowledged, and is not in the store")
 			continue
 		}
-		accepted := r.count(func(e stretto.Event) bool { return e.Type == stretto.EventMessageAccepted && e.Message == a.job })
+		accepted := r.count(func(e stretto.Event) bool { return e.Type == stretto.EventMessageAccepted && e.Message == a.id })
 		finished := r.count(func(e stretto.Event) bool { return e.Type == stretto.EventTurnFinished && e.Turn == a.turn })
-		if turns := r.turnsWith(job(a.job)); accepted != 1 || finished != 1 || !slices.Equal(turns, []int{a.turn}) {
+		turns := r.turnsWith(job(a.job))
+		withdrawn := len(turns) == 0 && r.withdrawn(a.turn) // checkTurns asks who cancelled it
+		if accepted != 1 || finished != 1 || !slices.Equal(turns, []int{a.turn}) && !withdrawn {
 			f.breach(r.id, "message %s was given turn %d, which finished %d times; it was accepted %d times and is in the transcript at turns %v",
 				a.job, a.turn, finished, accepted, turns)
 		}
@@ -85,7 +93,7 @@ func (f *findings) checkTurns(r *record) {
 			f.turns["users' messages"]++
 		case e.Type == stretto.EventTurnFinished && e.Status != stretto.StatusCompleted:
 			f.incomplete[string(e.Status)+": "+addressPattern.ReplaceAllString(e.Error, "…")]++
-			if e.Status == stretto.StatusCancelled && !f.abandoned(r.id) {
+			if e.Status == stretto.StatusCancelled && !f.abandoned(r.id) && !f.stopping(r, e.Time) {
 				f.breach(r.id, "turn %d was cancelled, which nobody asked for", e.Turn)
 			}
 		}
@@ -122,7 +130,7 @@ func (r *record) calls() (calls []call) {
 	}
 	for _, task := range r.tasks {
 		if i, asked := index[task.Call]; asked && task.Tool != "" {
-			calls[i].outcome = task.Outcome
+			calls[i].outcome, calls[i].result = task.Outcome, task.Result+task.Error
 		}
 	}
 	return calls
@@ -161,9 +169,11 @@ func (f *findings) checkCall(r *record, k call, entries []entry) {
 	case stretto.OutcomeNotRun, stretto.OutcomeDenied:
 		honest = began == 0
 	case stretto.OutcomeUnknown:
-		honest = isWrite(k.Tool)
+		// An idempotent call is given up on if it is stopped and does not return, or if a reset loses its activity.
+		honest = isWrite(k.Tool) || strings.HasSuffix(k.Tool, "put") && f.stoppedCall(r, k) ||
+			k.Tool == "team_put" && strings.Contains(k.result, "worker or workflow was lost")
 	case stretto.OutcomeCancelled:
-		honest = r.failed() || f.abandoned(r.id)
+		honest = r.failed() || f.abandoned(r.id) || f.stoppedCall(r, k)
 	case stretto.OutcomeError: // these tools have no errors of their own
 		honest = !isWrite(k.Tool) && strings.Contains(k.result, "The worker was lost each of")
 	}
@@ -175,9 +185,9 @@ func (f *findings) checkCall(r *record, k call, entries []entry) {
 	}
 }
 
-// cutShort reports whether results may still wait for a next message, as they do once a subagent has failed.
+// cutShort reports whether results may still wait for a next message, as they do once a subagent has failed or been stopped.
 func (f *findings) cutShort(r *record) bool {
-	return strings.Contains(r.id, "/") && r.failed() || f.abandoned(r.id)
+	return strings.Contains(r.id, "/") && (r.failed() || f.stoppedSubagent(r)) || f.abandoned(r.id)
 }
 
 var answerPattern = regexp.MustCompile(`\[answer [^\]]+\]`)
@@ -186,7 +196,11 @@ var answerPattern = regexp.MustCompile(`\[answer [^\]]+\]`)
 // the background, and each message to a subagent reaches it once and is answered once.
 func (f *findings) checkDeliveries(r *record) {
 	due, got := tally{}, r.reports()
+	unannounced := 0 // background starts that were stopped before the model was told their task
 	for _, k := range r.calls() {
+		if k.outcome == stretto.OutcomeCancelled && strings.Contains(string(k.Arguments), `"background":true`) {
+			unannounced++
+		}
 		var task struct{ Task, State string }
 		if k.Tool != "run_agent" && k.Tool != "continue_agent" || json.Unmarshal([]byte(k.result), &task) != nil {
 			continue
@@ -195,7 +209,8 @@ func (f *findings) checkDeliveries(r *record) {
 			due[task.Task]++
 		}
 		text := jobPattern.FindString(string(k.Arguments))
-		if n := len(f.records[r.id+"/"+task.Task].turnsWith(text)); n > 1 || n == 0 && !f.cutShort(r) {
+		subagent := f.records[r.id+"/"+task.Task]
+		if n := len(subagent.turnsWith(text)); n > 1 || n == 0 && !f.cutShort(r) && !f.stoppedSubagent(subagent) {
 			f.breach(r.id, "task %s was given %s %d times", task.Task, text, n)
 		}
 	}
@@ -206,6 +221,9 @@ func (f *findings) checkDeliveries(r *record) {
 		if task.Tool != "" {
 			due[task.ID] = 1
 			f.offloads++
+		}
+		if extra := got[task.ID] - due[task.ID]; task.Agent != "" && extra > 0 && extra <= unannounced {
+			due[task.ID], unannounced = got[task.ID], unannounced-extra
 		}
 		if got[task.ID] > due[task.ID] || got[task.ID] < due[task.ID] && !f.cutShort(r) {
 			f.breach(r.id, "task %s owed %d reports, and %d were delivered", task.ID, due[task.ID], got[task.ID])

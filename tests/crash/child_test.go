@@ -12,72 +12,48 @@ package crash
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
-	"log"
 	"log/slog"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"testing"
 
-	sdkclient "go.temporal.io/sdk/client"
-	sdklog "go.temporal.io/sdk/log"
+	"go.temporal.io/sdk/activity"
 	sdkworker "go.temporal.io/sdk/worker"
 
-	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/embedded"
-	"github.com/stretto/stretto/store"
-	"github.com/stretto/stretto/store/postgres"
-	"github.com/stretto/stretto/store/sqlite"
-	"github.com/stretto/stretto/worker"
+	"github.com/stretto/stretto/tests/internal/crew"
 )
 
-const (
-	// roleVariable makes the test binary one of the cluster's processes.
-	roleVariable = "STRETTO_CRASH_ROLE"
-	taskQueue    = "stretto"
+const taskQueue = "stretto"
+
+// The agents and their tools are in package crew, which the last release compiles too.
+type (
+	role  = crew.Role
+	work  = crew.Work
+	entry = crew.Entry
 )
 
-// role is what a child process is to be.
-type role struct {
-	Name     string
-	Dir      string
-	Port     int
-	Temporal string
-	Store    string
-	Model    string
-	Limits   stretto.Limits
-}
+const scout, builder = crew.Scout, crew.Builder
 
-// Each role prints one line once it is ready.
-var roles = map[string]func(role) error{"temporal": serveTemporal, "worker": serveWorker, "filler": fillDisk}
+var isWrite, resultOf, sleep = crew.IsWrite, crew.ResultOf, crew.Sleep
+
+var roles = map[string]func(role) error{"temporal": serveTemporal, "worker": crew.Serve, "team": serveTeam, "filler": fillDisk}
 
 func TestMain(m *testing.M) {
-	encoded := os.Getenv(roleVariable)
-	if encoded == "" {
+	if os.Getenv(crew.Variable) == "" {
 		os.Exit(m.Run())
 	}
-	go func() { // the pipe closes when the test ends, however it ends
-		_, _ = io.Copy(io.Discard, os.Stdin)
-		os.Exit(1)
-	}()
-	log.SetFlags(log.Ltime | log.Lmicroseconds)
-	var r role
-	err := json.Unmarshal([]byte(encoded), &r)
-	if err == nil {
-		err = roles[r.Name](r)
-	}
-	if err != nil {
-		log.Fatal(err)
-	}
+	crew.Main(func(r role) error { return roles[r.Name](r) })
 }
 
 func serveTemporal(r role) error {
 	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
-	server, err := embedded.Start(context.Background(), embedded.Options{Dir: r.Dir, Port: r.Port, NoUI: true, Logger: logger})
+	options := embedded.Options{Dir: r.Dir, Port: r.Port, NoUI: true, Logger: logger}
+	if r.Handoff != 0 { // a task that a lost worker has taken comes back sooner too
+		options.DynamicConfig = map[string]any{"history.defaultWorkflowTaskTimeout": 4 * r.Handoff}
+	}
+	server, err := embedded.Start(context.Background(), options)
 	if err != nil {
 		return err
 	}
@@ -85,42 +61,24 @@ func serveTemporal(r role) error {
 	select {}
 }
 
-// serveWorker is a worker as a team would write it. It drains on SIGTERM.
-func serveWorker(r role) error {
-	sdkworker.SetBinaryChecksum("test") // or the SDK reads this whole binary
-	terminated, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-	defer stop()
-	temporal, err := dial(r.Temporal, slog.Default())
+// serveTeam is a team's own worker, which knows nothing of Stretto.
+func serveTeam(r role) error {
+	temporal, err := crew.Dial(r.Temporal, slog.Default())
 	if err != nil {
 		return err
 	}
-	defer temporal.Close()
-	db, err := openStore(context.Background(), r.Store)
-	if err != nil {
-		return err
+	w := sdkworker.New(temporal, crew.TeamQueue, sdkworker.Options{})
+	for _, name := range []string{"team_put", "team_write"} {
+		w.RegisterActivityWithOptions(func(ctx context.Context, in work) (string, error) {
+			info := activity.GetInfo(ctx)
+			conversation, call, _ := strings.Cut(strings.TrimPrefix(info.WorkflowExecution.ID, "stretto/"), "/call/")
+			e := entry{Work: in, Tool: name, Conversation: conversation, Call: call, Key: info.ActivityID}
+			return crew.Ledger(r.Dir).Execute(context.WithoutCancel(ctx), e)
+		}, activity.RegisterOptions{Name: name})
 	}
-	defer db.Close()
-	plugin, err := worker.NewPlugin(worker.Options{Temporal: temporal, Store: db, Agents: agents(r.Model, ledger(r.Dir)), Limits: r.Limits})
-	if err != nil {
-		return err
-	}
-	w := sdkworker.New(temporal, taskQueue, sdkworker.Options{Plugins: []sdkworker.Plugin{plugin}})
 	if err := w.Start(); err != nil {
 		return err
 	}
 	fmt.Println("ready")
-	<-terminated.Done()
-	w.Stop()
-	return nil
-}
-
-func dial(address string, logger *slog.Logger) (sdkclient.Client, error) {
-	return sdkclient.Dial(sdkclient.Options{HostPort: address, Logger: sdklog.NewStructuredLogger(logger)})
-}
-
-func openStore(ctx context.Context, where string) (*store.Store, error) {
-	if strings.HasPrefix(where, "postgres://") {
-		return postgres.Open(ctx, where)
-	}
-	return sqlite.Open(ctx, where)
+	select {}
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/store"
 	st "github.com/stretto/stretto/strettotest"
+	"github.com/stretto/stretto/tests/internal/crew"
 )
 
 // patience only turns a hang into a failure. No test asserts on speed.
@@ -41,43 +42,53 @@ type setup struct {
 	limits  stretto.Limits
 	script  st.Script
 	timeout time.Duration // for the whole test; patience by default
+	handoff time.Duration // see [crew.Role]
+	proxied bool          // PostgreSQL is reached through a proxy
+	release string        // a worker of the last release, to start before anything else opens the store
 }
 
 // cluster is one test's Temporal, store and workers, each a process of its own.
 // The model's server and the client live in the test, and outlast every fault.
 type cluster struct {
 	testing.TB
-	ctx    context.Context
-	dir    string
-	limits stretto.Limits
-	ledger ledger
-	model  *st.Server
+	ctx     context.Context
+	dir     string
+	limits  stretto.Limits
+	handoff time.Duration
+	ledger  crew.Ledger
+	model   *st.Server
 
 	postgres *pgtest.Server // nil with SQLite
 	storeURL string
+	proxy    *proxy // nil unless proxied
 	server   *process
 	address  netip.AddrPort
 	workers  []*process // all that there have been
+	team     *process   // nil unless the workload has a team's activities
+	old      *process   // the last release's worker, if there is one
+	oldLease string
 
 	temporal sdkclient.Client
 	store    *store.Store
 	client   *client.Client
 
-	mu    sync.Mutex
-	acked []receipt
+	mu      sync.Mutex
+	acked   []receipt
+	stops   map[string][]window // by conversation, for its latest life
+	deleted map[string]bool     // lives
 }
 
 // newCluster starts all but the workers.
 func newCluster(t testing.TB, s setup) *cluster {
 	t.Helper()
-	c := &cluster{TB: t, limits: s.limits}
+	c := &cluster{TB: t, limits: s.limits, handoff: s.handoff, stops: map[string][]window{}, deleted: map[string]bool{}}
 	var err error
 	if !s.sqlite {
 		c.postgres = pgtest.Require(t)
 	}
 	c.dir, err = os.MkdirTemp("", "stretto-crash-")
 	require.NoError(t, err)
-	c.ledger, c.storeURL = ledger(c.dir), filepath.Join(c.dir, "stretto.db")
+	c.ledger, c.storeURL = crew.Ledger(c.dir), filepath.Join(c.dir, "stretto.db")
 	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(s.timeout, patience))
 	c.ctx, c.model = ctx, st.NewServer(s.script)
 	t.Cleanup(func() {
@@ -88,31 +99,55 @@ func newCluster(t testing.TB, s setup) *cluster {
 		c.storeURL, err = c.postgres.NewDatabase(ctx)
 		require.NoError(t, err)
 	}
+	if s.proxied {
+		c.proxy = newProxy(t, c.storeURL)
+	}
 	c.startTemporal()
+	if s.release != "" {
+		c.old, err = spawnProgram(s.release, c.dir, c.role("worker"))
+		require.NoError(t, err)
+		c.workers = append(c.workers, c.old)
+		require.NoError(t, c.sql(`SELECT id FROM stretto_workers`, &c.oldLease))
+	}
 	c.connect()
 	return c
+}
+
+func (c *cluster) role(name string) role {
+	r := role{
+		Name: name, Dir: c.dir, Temporal: c.address.String(), Queue: taskQueue, Store: c.storeURL, Model: c.model.URL,
+		Limits: c.limits, Handoff: c.handoff,
+	}
+	if c.proxy != nil {
+		r.Store = c.proxy.url
+	}
+	return r
 }
 
 // connect makes a new client, which remembers nothing of the one before.
 func (c *cluster) connect() {
 	c.Helper()
-	temporal, err := dial(c.address.String(), slog.New(slog.DiscardHandler))
+	temporal, err := crew.Dial(c.address.String(), slog.New(slog.DiscardHandler))
 	require.NoError(c, err)
 	c.Cleanup(temporal.Close)
-	opened, err := openStore(c.ctx, c.storeURL)
+	opened, err := crew.OpenStore(c.ctx, c.role("client").Store)
 	require.NoError(c, err)
-	c.Cleanup(func() { _ = opened.Close() })
+	c.Cleanup(func() {
+		if c.proxy != nil {
+			c.proxy.close() // or closing would wait for the connections that it has silenced
+		}
+		_ = opened.Close()
+	})
 	c.temporal, c.store = temporal, opened
 	c.client, err = client.New(client.Options{Temporal: temporal, Store: opened, TaskQueue: taskQueue})
 	require.NoError(c, err)
 }
 
 func (c *cluster) close() {
-	for _, p := range c.workers {
-		p.kill()
-	}
-	if c.server != nil {
-		c.server.kill()
+	for _, p := range append(c.workers, c.team, c.server) {
+		if p != nil {
+			p.kill()
+		}
 	}
 	c.model.Close()
 	if c.Failed() {
@@ -129,7 +164,7 @@ func (c *cluster) db() *sqlstore.Store { return sqlstore.Of(c.store) }
 func (c *cluster) startTemporal() {
 	c.Helper()
 	c.retry(func() error {
-		p, err := spawn(c.dir, role{Name: "temporal", Dir: filepath.Join(c.dir, "temporal"), Port: int(c.address.Port())})
+		p, err := spawn(c.dir, role{Name: "temporal", Dir: filepath.Join(c.dir, "temporal"), Port: int(c.address.Port()), Handoff: c.handoff})
 		if err == nil {
 			c.server = p
 			c.address, err = netip.ParseAddrPort(p.greeting)
@@ -145,12 +180,17 @@ func (c *cluster) startPostgres() {
 
 func (c *cluster) startWorker() *process {
 	c.Helper()
-	p, err := spawn(c.dir, role{
-		Name: "worker", Dir: c.dir, Temporal: c.address.String(), Store: c.storeURL, Model: c.model.URL, Limits: c.limits,
-	})
+	p, err := spawn(c.dir, c.role("worker"))
 	require.NoError(c, err)
 	c.workers = append(c.workers, p)
 	return p
+}
+
+func (c *cluster) startTeam() {
+	c.Helper()
+	p, err := spawn(c.dir, c.role("team"))
+	require.NoError(c, err)
+	c.team = p
 }
 
 // serving are the workers that have not been told to end.
@@ -214,14 +254,4 @@ func poll(ctx context.Context, period time.Duration, try func() error) error {
 		}
 	}
 	return err
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

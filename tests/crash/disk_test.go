@@ -20,6 +20,7 @@ import (
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
 	st "github.com/stretto/stretto/strettotest"
+	"github.com/stretto/stretto/tests/internal/crew"
 )
 
 // overflow is what a client met as its disk filled.
@@ -36,11 +37,11 @@ func filler(n int) client.Message {
 // fillDisk sends messages until one fails, in a process whose files cannot grow past a limit.
 func fillDisk(r role) error {
 	ctx := context.Background()
-	temporal, err := dial(r.Temporal, slog.Default())
+	temporal, err := crew.Dial(r.Temporal, slog.Default())
 	if err != nil {
 		return err
 	}
-	opened, err := openStore(ctx, r.Store)
+	opened, err := crew.OpenStore(ctx, r.Store)
 	if err != nil {
 		return err
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/stretto/stretto/internal/protocol"
 	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/tests/internal/audit"
+	"github.com/stretto/stretto/tests/internal/crew"
 )
 
 // tally counts by name.
@@ -49,6 +50,8 @@ type findings struct {
 
 	records    map[string]*record // by conversation, subagents' too
 	executions []entry
+	stops      map[string][]window // by root conversation
+	deleted    map[string]bool     // lives
 	acked      int
 	turns      tally
 	incomplete tally // turns, by why
@@ -100,22 +103,27 @@ func (c *cluster) inspect() *findings {
 		if p.hasExited() && !p.doomed.Load() {
 			f.breach("cluster", "a worker died by itself (%v); see %s", p.err, p.log)
 		}
-		for line := range strings.Lines(p.logged()) {
-			// TMPRL1100 is a failed replay. TMPRL1101 is the SDK's deadlock detector, which a freeze sets off.
-			if strings.Contains(line, "TMPRL1100") || strings.Contains(line, "Workflow panic") && !strings.Contains(line, "TMPRL1101") {
-				f.breach("cluster", "a workflow panicked or did not replay; see %s", p.log)
-				break
-			}
+		if slices.ContainsFunc(crew.Panics(p.logged()), func(line string) bool { return !c.excused(p, line) }) {
+			f.breach("cluster", "a workflow panicked or did not replay; see %s", p.log)
 		}
 	}
 
 	c.readRecords(f)
-	entries, _, err := c.ledger.read(0)
+	entries, _, err := c.ledger.Read(0)
 	require.NoError(c, err)
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	f.stops, f.deleted = c.stops, c.deleted
 	f.check(c.acked, entries)
 	return f
+}
+
+// excused reports whether the old worker refused a newer run, as it must once the others have given it up for dead.
+func (c *cluster) excused(p *process, panicked string) bool {
+	lapsed := func(other *process) bool {
+		return strings.Contains(other.logged(), "lease has lapsed worker="+c.oldLease)
+	}
+	return p == c.old && strings.Contains(panicked, "upgrade the worker") && slices.ContainsFunc(c.workers, lapsed)
 }
 
 // atRest says what is left running in the store or in Temporal, and lists the conversations concerned.
@@ -143,6 +151,13 @@ func (c *cluster) atRest(ctx context.Context, open *[]string) error {
 	}
 	if c.postgres == nil {
 		return nil
+	}
+	for _, table := range []string{"turns", "calls", "tasks", "messages", "events", "contents"} {
+		var orphans int
+		err := c.sql(`SELECT count(*) FROM stretto_`+table+` t WHERE NOT EXISTS (SELECT FROM stretto_conversations WHERE conv = t.conv)`, &orphans)
+		if err != nil || orphans > 0 {
+			return errors.Join(err, fmt.Errorf("%d %s of deleted conversations are in the store", orphans, table))
+		}
 	}
 	var slots, leases int
 	err = c.sql(`SELECT (SELECT count(*) FROM stretto_slots), (SELECT count(*) FROM stretto_workers)`, &slots, &leases)
@@ -182,6 +197,10 @@ func (c *cluster) readRecords(f *findings) {
 				if task.Agent != "" {
 					read(conversation.ID, task.ID)
 				}
+				if task.Outcome != "" && task.Outcome != stretto.OutcomeOK { // a list leaves out why
+					task, err = c.client.Task(c.ctx, conversation.ID, task.ID)
+					require.NoError(c, err)
+				}
 				var owner string
 				owner, task.ID = protocol.Resolve(conversation.ID, task.ID)
 				f.records[owner].tasks = append(f.records[owner].tasks, task)
@@ -200,6 +219,9 @@ func (u *crowd) checkUsers(f *findings) {
 	u.readersMu.Lock()
 	defer u.readersMu.Unlock()
 	for id, r := range u.readers {
+		if f.records[id] == nil { // its receipts report that
+			continue
+		}
 		stored := f.records[id].Events
 		err := poll(ctx, 20*time.Millisecond, func() error {
 			if n := len(r.seen()); n < len(stored) {
@@ -217,5 +239,15 @@ func (u *crowd) checkUsers(f *findings) {
 		if e.Tool == "guarded_write" && !u.approves(e.Marker) {
 			f.breach(e.Conversation, "call %s ran, though the user denied it", e.Call)
 		}
+		if e.Held && poll(ctx, 20*time.Millisecond, func() error { return u.stopped(e) }) != nil {
+			f.breach(e.Conversation, "call %s (%s) was stopped or deleted, and its tool still runs", e.Call, e.Marker)
+		}
 	}
+}
+
+func (c *cluster) stopped(e entry) error {
+	if c.ledger.Holds(e) && !c.worker(e).hasExited() {
+		return errors.New("it is still held")
+	}
+	return nil
 }

@@ -5,6 +5,7 @@ package crash
 import (
 	"iter"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -32,8 +33,38 @@ func TestApprovalGivenAfterEveryProcessHasRestartedRunsTheCallOnce(t *testing.T)
 
 		assert.Equal(t, []stretto.Outcome{ok}, c.settle().outcomes())
 		require.Len(t, c.runs("refund"), 1)
-		assert.Equal(t, asked, c.runs("refund")[0].work)
+		assert.Equal(t, asked, c.runs("refund")[0].Work)
 	})
+}
+
+// With no worker up, the stop is still on its way when the id is used again.
+func TestStopInTemporalOfADeletedConversationDoesNotReachTheNextOfItsID(t *testing.T) {
+	t.Parallel()
+	for name, stop := range map[string]func(*cluster) error{
+		"cancel":    func(c *cluster) error { return c.temporal.CancelWorkflow(c.ctx, "stretto/"+scene, "") },
+		"terminate": func(c *cluster) error { return c.temporal.TerminateWorkflow(c.ctx, "stretto/"+scene, "", "crash test") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := newCluster(t, setup{sqlite: true, limits: quick, handoff: time.Second, script: func(r st.Request) st.Reply {
+				if locate(r).job == "old" {
+					return st.Reply{st.Text("so"), hang}
+				}
+				return done
+			}})
+			first := c.startWorker()
+			_, err := c.client.Send(c.ctx, scene, client.Message{Text: job("old")})
+			require.NoError(t, err)
+			c.awaitEvent(stretto.EventText)
+			first.kill()
+			require.NoError(t, stop(c))
+			require.NoError(t, c.client.Delete(c.ctx, scene))
+			c.send("new")
+			c.startWorker()
+
+			assert.Len(t, c.settle().Messages, 2)
+		})
+	}
 }
 
 func TestSubagentIsContinuedAfterEveryProcessHasRestarted(t *testing.T) {

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
+
+	"github.com/stretto/stretto/tests/internal/crew"
 )
 
 // process is a child in one of the roles.
@@ -29,6 +31,10 @@ func spawn(dir string, r role) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
+	return spawnProgram(self, dir, r)
+}
+
+func spawnProgram(program, dir string, r role) (*process, error) {
 	encoded, err := json.Marshal(r)
 	if err != nil {
 		return nil, err
@@ -38,8 +44,9 @@ func spawn(dir string, r role) (*process, error) {
 		return nil, err
 	}
 	defer log.Close()
-	p := &process{cmd: exec.Command(self), log: log.Name(), exited: make(chan struct{})}
-	p.cmd.Env, p.cmd.Stderr = append(os.Environ(), roleVariable+"="+string(encoded)), log
+	p := &process{cmd: exec.Command(program), log: log.Name(), exited: make(chan struct{})}
+	// Processors run out long before memory does.
+	p.cmd.Env, p.cmd.Stderr = append(os.Environ(), "GOGC=400", crew.Variable+"="+string(encoded)), log
 	// In a group of its own, a frozen child is hung up on when its parent dies.
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if _, err := p.cmd.StdinPipe(); err != nil {

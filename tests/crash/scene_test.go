@@ -4,7 +4,6 @@ package crash
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"testing"
 
@@ -51,7 +50,7 @@ func (c *cluster) send(name string) *client.Turn {
 // entries are the ledger's for one marker.
 func (c *cluster) entries(marker string) []entry {
 	c.Helper()
-	all, _, err := c.ledger.read(0)
+	all, _, err := c.ledger.Read(0)
 	require.NoError(c, err)
 	return slices.DeleteFunc(all, func(e entry) bool { return e.Marker != marker })
 }
@@ -77,7 +76,7 @@ func (c *cluster) awaitEnd(marker string) {
 func (c *cluster) release(markers ...string) {
 	c.Helper()
 	for _, marker := range markers {
-		require.NoError(c, os.WriteFile(c.ledger.gate(marker), nil, 0o600))
+		require.NoError(c, c.ledger.Release(marker))
 	}
 }
 

@@ -3,31 +3,34 @@
 package crash
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
+	"github.com/stretto/stretto/tests/internal/crew"
 )
 
 // receipt is a message that the client has acknowledged.
 type receipt struct {
-	conversation, job string
-	turn              int
+	conversation, job, id string
+	turn                  int
 }
 
 // submit sends a job once, and notes it if it is acknowledged.
 func (c *cluster) submit(ctx context.Context, conversation, name string, m client.Message) (*client.Turn, error) {
-	m.ID, m.Text = name, job(name)
+	m.ID, m.Text = cmp.Or(m.ID, name), job(name)
 	turn, err := c.client.Send(ctx, conversation, m)
 	if err == nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.acked = append(c.acked, receipt{conversation, name, turn.Number})
+		c.acked = append(c.acked, receipt{conversation, name, m.ID, turn.Number})
 	}
 	return turn, err
 }
@@ -37,8 +40,14 @@ func (c *cluster) submit(ctx context.Context, conversation, name string, m clien
 type crowd struct {
 	*cluster
 	seed     uint64
-	finished atomic.Int64 // turns that users' messages started
-	leaving  atomic.Bool
+	workload *workload
+	orders   chan order  // stops, for the next user who can to carry out
+	upgraded atomic.Bool // no worker of the last release is left
+	// stopMu keeps a reset, which may undo a cancel or repeat one, away from the conversations in stoppable.
+	stopMu    sync.Mutex
+	stoppable map[string]bool
+	finished  atomic.Int64 // turns that users' messages started
+	leaving   atomic.Bool
 
 	talking, reading sync.WaitGroup
 	readersMu        sync.Mutex
@@ -57,9 +66,10 @@ func (r *reader) seen() []stretto.Event {
 	return r.events
 }
 
-func newCrowd(c *cluster, seed uint64, users int) *crowd {
+func newCrowd(c *cluster, w *workload, users int) *crowd {
 	ctx, cancel := context.WithCancel(c.ctx)
-	u := &crowd{cluster: c, seed: seed, readers: map[string]*reader{}}
+	u := &crowd{cluster: c, seed: w.seed, workload: w, orders: make(chan order), stoppable: map[string]bool{}, readers: map[string]*reader{}}
+	u.upgraded.Store(c.old == nil)
 	for user := range users {
 		u.talking.Go(func() {
 			for n := 0; !u.leaving.Load() && ctx.Err() == nil; n++ {
@@ -78,40 +88,53 @@ func newCrowd(c *cluster, seed uint64, users int) *crowd {
 // converse gives up on a turn that hangs, which the checks then report.
 func (u *crowd) converse(ctx context.Context, conversation string) {
 	rng := dice(u.seed, conversation)
-	agent, last := pick(rng, leads...), 0
-	for n := range 3 + rng.IntN(8) {
+	l := u.newLife(ctx, conversation, 0, pick(rng, crew.Leads...))
+	for range 3 + rng.IntN(8) {
 		if u.leaving.Load() {
 			return
 		}
-		turn, ok := u.say(ctx, conversation, fmt.Sprintf("%s-m%d", conversation, n), client.Message{Agent: agent})
-		if !ok {
+		if !u.exchange(l, rng) {
 			return
 		}
-		if n == 0 {
-			u.reading.Go(func() { u.follow(ctx, conversation) })
-		}
-		turns := []*client.Turn{turn}
-		if rng.IntN(4) == 0 { // speaks again while that turn runs
-			sleep(ctx, between(rng, 0, 400*time.Millisecond))
-			m := client.Message{Mode: pick(rng, stretto.Steer, stretto.Steer, stretto.Queue)}
-			if turn, ok = u.say(ctx, conversation, fmt.Sprintf("%s-s%d", conversation, n), m); !ok {
+		select {
+		case o := <-u.orders:
+			// The next exchange shows that the conversation goes on, and delivers what the stop left waiting.
+			if l = u.obey(ctx, l, o); l == nil || !u.exchange(l, o.rng) {
 				return
 			}
-			turns = append(turns, turn)
-		}
-		for _, turn := range turns {
-			if !u.await(ctx, turn) {
-				return
-			}
-			if turn.Number > last {
-				last = turn.Number
-				u.finished.Add(1)
-			}
+		default:
 		}
 		if rng.IntN(10) == 0 { // races the Conversation's closing
 			sleep(ctx, u.limits.IdleTimeout+between(rng, 0, 200*time.Millisecond))
 		}
 	}
+	u.reading.Go(func() { u.retire(l) })
+}
+
+// exchange sends a message, and sometimes another while that turn runs, and waits for their turns.
+func (u *crowd) exchange(l *life, rng *rand.Rand) bool {
+	turn, ok := u.say(l, "m", client.Message{Agent: l.agent})
+	if !ok {
+		return false
+	}
+	turns := []*client.Turn{turn}
+	if rng.IntN(4) == 0 {
+		sleep(l.ctx, between(rng, 0, 400*time.Millisecond))
+		if turn, ok = u.say(l, "s", client.Message{Mode: pick(rng, stretto.Steer, stretto.Steer, stretto.Queue)}); !ok {
+			return false
+		}
+		turns = append(turns, turn)
+	}
+	for _, turn := range turns {
+		if !u.await(l.ctx, turn) {
+			return false
+		}
+		if l.last == nil || turn.Number > l.last.Number {
+			l.last = turn
+			u.finished.Add(1)
+		}
+	}
+	return true
 }
 
 // insist repeats a request for as long as something is unavailable. Any other error fails the test.
@@ -128,53 +151,73 @@ func (u *crowd) insist(ctx context.Context, what string, request func(context.Co
 	return err == nil
 }
 
-func (u *crowd) say(ctx context.Context, conversation, name string, m client.Message) (turn *client.Turn, ok bool) {
-	ok = u.insist(ctx, "sending "+name, func(ctx context.Context) (err error) {
-		turn, err = u.submit(ctx, conversation, name, m)
+// promptly turns the hang of a request that waits for no work into an error that is not worth a retry.
+func promptly(request func(context.Context) error) func(context.Context) error {
+	const hang = 45 * time.Second
+	return func(ctx context.Context) error {
+		bounded, cancel := context.WithTimeout(ctx, hang)
+		defer cancel()
+		err := request(bounded)
+		if err != nil && bounded.Err() != nil && ctx.Err() == nil {
+			return fmt.Errorf("it neither succeeded nor failed in %s", hang)
+		}
 		return err
-	})
+	}
+}
+
+// say names its job after the life, but gives it the id that the same message of any other life had.
+func (u *crowd) say(l *life, kind string, m client.Message) (turn *client.Turn, ok bool) {
+	name := l.job(kind)
+	m.ID, m.Scope = fmt.Sprint(kind, l.said), stretto.Scope{"life": l.name}
+	ok = u.insist(l.ctx, "sending "+name, promptly(func(ctx context.Context) (err error) {
+		turn, err = u.submit(ctx, l.conversation, name, m)
+		return err
+	}))
+	if l.said++; ok && l.said == 1 {
+		u.begin(l)
+	}
 	return turn, ok
 }
 
 func (u *crowd) await(ctx context.Context, turn *client.Turn) bool {
 	return u.insist(ctx, fmt.Sprintf("waiting for turn %d of %s", turn.Number, turn.Conversation), func(ctx context.Context) error {
-		_, err := turn.Wait(ctx)
-		if _, ended := errors.AsType[*stretto.TurnError](err); ended {
+		// A stray cancel is reported here, since a delete may take the record before it is checked.
+		answer, err := turn.Wait(ctx)
+		if _, ended := errors.AsType[*stretto.TurnError](err); ended && answer.Status != stretto.StatusCancelled {
 			return nil
 		}
 		return err
 	})
 }
 
-// follow reads a conversation's events until the test ends, and resumes after any error.
-func (u *crowd) follow(ctx context.Context, conversation string) {
-	r := &reader{}
-	u.readersMu.Lock()
-	u.readers[conversation] = r
-	u.readersMu.Unlock()
-	for after := int64(0); sleep(ctx, 50*time.Millisecond); {
-		for e, err := range u.client.Events(ctx, conversation, after) {
+// follow reads a life's events until it is over, and resumes after any error.
+func (u *crowd) follow(l *life) {
+	for after := int64(0); sleep(l.ctx, 50*time.Millisecond); {
+		for e, err := range u.client.Events(l.ctx, l.conversation, after) {
 			if err != nil {
 				break
 			}
-			r.mu.Lock()
-			r.events, after = append(r.events, e), e.Seq
-			r.mu.Unlock()
+			l.reader.mu.Lock()
+			l.reader.events, after = append(l.reader.events, e), e.Seq
+			l.reader.mu.Unlock()
 			if e.Type == stretto.EventApprovalRequested {
-				u.reading.Go(func() { u.decide(ctx, conversation, e) })
+				l.busy.Go(func() { u.decide(l, e) })
 			}
 		}
 	}
 }
 
-func (u *crowd) decide(ctx context.Context, conversation string, e stretto.Event) {
-	marker := markerOf(e.Arguments)
+func (u *crowd) decide(l *life, e stretto.Event) {
+	ctx, conversation, marker := l.ctx, l.conversation, markerOf(e.Arguments)
 	sleep(ctx, between(dice(u.seed, "delay "+marker), 0, 500*time.Millisecond))
 	tries := 0
 	u.insist(ctx, "deciding "+marker, func(ctx context.Context) error {
 		err := u.client.Decide(ctx, conversation, e.Call, client.Decision{Approve: u.approves(marker), By: "user"})
 		if tries++; tries > 1 && errors.Is(err, stretto.ErrConflict) {
 			return nil // a try that seemed to fail was recorded
+		}
+		if l.stopped.Load() && (errors.Is(err, stretto.ErrConflict) || errors.Is(err, stretto.ErrNotFound)) {
+			return nil
 		}
 		return err
 	})

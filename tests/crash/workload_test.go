@@ -9,6 +9,8 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"regexp"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -45,7 +47,15 @@ type workload struct {
 	seed uint64
 	// cuts is how many of the next streams to break, and cut how many were.
 	cuts, cut atomic.Int64
+	team      bool // some calls are a team's own activities
+	// holds has a channel for each job that is to be stopped. Its turn cannot end until that is closed.
+	holds sync.Map
+	// mixed has the jobs whose requests held something of another life.
+	mixed sync.Map
 }
+
+// heldSuffix names a held job's subagent and its write. Its offloaded read has the job's own name.
+const heldSuffix = "-held"
 
 // position is where a transcript stands.
 type position struct {
@@ -83,7 +93,18 @@ func (w *workload) script(r st.Request) st.Reply {
 		d := between(rng, 5*time.Millisecond, 60*time.Millisecond)
 		return st.Do(func(ctx context.Context) { sleep(ctx, d) })
 	}
+	if strayLife(r.Text(), lifeOf(at.job)) != "" {
+		w.mixed.Store(at.job, true)
+	}
 	reply := st.Reply{st.Text("Let me see. "), pause()}
+	if hold, held := w.holds.Load(strings.TrimSuffix(at.job, heldSuffix)); held {
+		if at.step > 0 || r.Instructions == scout {
+			return append(reply, st.Wait(hold.(chan struct{})), st.Text("[answer "+name+"]"))
+		}
+		return append(reply, st.Call("slow_read", work{Marker: at.job, Held: true}), runAgent(scout, at.job+heldSuffix, true),
+			pick(rng, st.Call("write", work{Marker: at.job + heldSuffix, Held: true}), w.randomCall(rng, r.Instructions, name, at)),
+			w.randomCall(rng, r.Instructions, name+".0", at))
+	}
 	if steps := 1 + dice(w.seed, at.job).IntN(3)/2; at.step >= steps {
 		return w.maybeCut(rng, append(reply, st.Text("[answer "+name+"]"), pause()))
 	}
@@ -91,12 +112,12 @@ func (w *workload) script(r st.Request) st.Reply {
 		reply = append(reply, st.Call("wait_tasks", map[string]any{"tasks": at.live}), pause())
 	}
 	for i := range 1 + rng.IntN(3) {
-		reply = append(reply, randomCall(rng, r.Instructions, fmt.Sprintf("%s.%d", name, i), at), pause())
+		reply = append(reply, w.randomCall(rng, r.Instructions, fmt.Sprintf("%s.%d", name, i), at), pause())
 	}
 	return w.maybeCut(rng, reply)
 }
 
-func randomCall(rng *rand.Rand, agent, marker string, at position) st.Action {
+func (w *workload) randomCall(rng *rand.Rand, agent, marker string, at position) st.Action {
 	in := work{Marker: marker, Millis: rng.IntN(120)}
 	slow := work{Marker: marker, Millis: pick(rng, 45+rng.IntN(10), 200+rng.IntN(400), 200+rng.IntN(1300))}
 	n, background := rng.IntN(100), rng.IntN(2) == 0
@@ -105,6 +126,10 @@ func randomCall(rng *rand.Rand, agent, marker string, at position) st.Action {
 		return st.Call("slow_read", slow)
 	case n < 35 || agent == scout:
 		return st.Call("read", in)
+	case w.team && n < 38:
+		return st.Call("team_put", pick(rng, in, slow))
+	case w.team && n < 42:
+		return st.Call("team_write", pick(rng, in, slow))
 	case n < 47:
 		return st.Call("put", in)
 	case n < 51:
