@@ -34,7 +34,7 @@ type settings struct {
 	Temperature     *float64      `json:"temperature" doc:"Sampling temperature."`
 	TopP            *float64      `json:"top_p" doc:"Nucleus sampling, from 0 to 1."`
 	Reasoning       string        `json:"reasoning" enum:"none minimal low medium high xhigh max" doc:"How hard the model thinks."`
-	Cache           *bool         `json:"cache" doc:"false turns Anthropic's prompt caching off."`
+	Cache           *bool         `json:"cache" doc:"false turns Claude's prompt caching off, through OpenRouter too."`
 	Headers         headers       `json:"headers" doc:"Extra request headers. ${VAR} is read from the environment."`
 	Body            object        `json:"body" doc:"Fields to lay over each request."`
 	StallTimeout    time.Duration `json:"stall_timeout" doc:"How long the server may be silent."`

@@ -38,7 +38,7 @@ func lookups(r st.Request, steps, calls int) (reply st.Reply) {
 		return st.Reply{st.Text(answer)}
 	}
 	for i := range calls {
-		reply = append(reply, st.Call(lookup.Name, key{i}))
+		reply = append(reply, st.Call(lookup.Name, key{r.Step()*calls + i}))
 	}
 	return reply
 }

@@ -49,7 +49,7 @@ func (m *attempt) converse(ctx context.Context) (engine.Command[*protocol.StepRe
 func (m *attempt) step(ctx context.Context) (s request.Step, err error) {
 	m.tools = m.toolbox(ctx, m.agent)
 	s = request.Step{
-		Memory: m.begun.Memory, Turn: m.in.Turn, Model: modelName(m.llm), Instructions: m.agent.Instructions, Tools: m.tools.specs,
+		Memory: m.begun.Memory, Conversation: m.in.Conversation, Turn: m.in.Turn, Model: modelName(m.llm), Instructions: m.agent.Instructions, Tools: m.tools.specs,
 		Output: m.output(), Last: m.lastStep(), AgentWindow: m.agent.ContextWindow, Tokens: int(m.begun.Tokens), TokensAt: m.begun.TokensAt,
 	}
 	if m.agent.InstructionsFor != nil {

@@ -46,9 +46,10 @@ type Lessons struct {
 
 // Step is what one model step has to work with.
 type Step struct {
-	Memory Memory
-	Turn   int
-	Model  string
+	Memory       Memory
+	Conversation string
+	Turn         int
+	Model        string
 
 	Instructions string
 	Notes        []stretto.Note
@@ -109,6 +110,7 @@ func (s Step) Plan() Plan {
 		switch {
 		case slices.Contains(m.Notes, n.ID):
 			stated = append(stated, n)
+		case n.Conversation == s.Conversation && s.Conversation != "": // the transcript still says it
 		case !slices.Contains(m.Told, n.ID):
 			fresh, m.Told = append(fresh, n), append(slices.Clip(m.Told), n.ID)
 		}
