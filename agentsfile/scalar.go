@@ -7,7 +7,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"time"
 
 	"go.yaml.in/yaml/v3"
 
@@ -78,16 +77,10 @@ var insteadOfZero = map[string]string{
 // options take to mean the default.
 func parseLimit(s string, t reflect.Type, name string) (int64, error) {
 	d, neverOK := never[name]
-	parse := quantity.Count
-	switch {
-	case neverOK && s == "never":
+	if neverOK && s == "never" {
 		return int64(d), nil
-	case t == reflect.TypeFor[time.Duration]():
-		parse = quantity.Duration
-	case isSize(name):
-		parse = quantity.Size
 	}
-	n, err := parse(s)
+	n, err := quantity.Limit(s, t, name)
 	switch {
 	case neverOK && errors.Is(err, quantity.ErrNotDuration):
 		return 0, fmt.Errorf("%w, nor never", err)
@@ -96,5 +89,3 @@ func parseLimit(s string, t reflect.Type, name string) (int64, error) {
 	}
 	return n, err
 }
-
-func isSize(name string) bool { return strings.HasSuffix(name, "_bytes") }

@@ -58,7 +58,7 @@ func describe(t reflect.Type, f field) dict {
 		return dict{"type": "boolean"}
 	case kind == reflect.Float64:
 		return dict{"type": "number", "minimum": 0}
-	case isSize(f.name):
+	case strings.HasSuffix(f.name, "_bytes"):
 		return dict{"type": []string{"integer", "string"}, "minimum": 1, "pattern": `^[0-9.]+ ?([kKMG]i?B|B)?$`}
 	}
 	return dict{"type": "integer", "minimum": 1}

@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -81,6 +83,17 @@ func Size(s string) (int64, error) {
 		return 0, err
 	}
 	return round(x * sizeUnits[match[2]])
+}
+
+// Limit reads a duration, a size or a count, as a setting's type and name call for.
+func Limit(s string, t reflect.Type, name string) (int64, error) {
+	switch {
+	case t == reflect.TypeFor[time.Duration]():
+		return Duration(s)
+	case strings.HasSuffix(name, "_bytes"):
+		return Size(s)
+	}
+	return Count(s)
 }
 
 // ErrTooLarge is for a value that would overflow.
