@@ -11,6 +11,7 @@ import (
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/bench/internal/results"
 	"github.com/stretto/stretto/client"
+	"github.com/stretto/stretto/internal/routine"
 	st "github.com/stretto/stretto/strettotest"
 )
 
@@ -151,7 +152,7 @@ func (b *capacityBench) stream(ctx context.Context) error {
 			return b.follow(ctx, &attempts, &failed)
 		}
 		// Memory is read as late as it can be while the first stream is still open.
-		if err := sleep(ctx, b.length*9/10); err != nil {
+		if err := routine.Sleep(ctx, b.length*9/10); err != nil {
 			return err
 		}
 		open.Store(b.open.Load())
@@ -255,7 +256,7 @@ func (b *capacityBench) wait(ctx context.Context) error {
 
 // watch records what the worker does in a window in which nobody asks anything of it.
 func (b *capacityBench) watch(ctx context.Context, state string) error {
-	if err := sleep(ctx, 2*time.Second); err != nil { // for the last turns' workflow tasks
+	if err := routine.Sleep(ctx, 2*time.Second); err != nil { // for the last turns' workflow tasks
 		return err
 	}
 	quiesce(ctx)
@@ -263,7 +264,7 @@ func (b *capacityBench) watch(ctx context.Context, state string) error {
 	if err != nil {
 		return err
 	}
-	if err := sleep(ctx, b.window); err != nil {
+	if err := routine.Sleep(ctx, b.window); err != nil {
 		return err
 	}
 	after, err := b.read(ctx, true)

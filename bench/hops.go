@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/routine"
 	st "github.com/stretto/stretto/strettotest"
 )
 
@@ -89,7 +90,7 @@ func (b *hopsBench) tool(ctx context.Context, _ key) (string, error) {
 	if _, err := receive(ctx, b.ended, "the message's end"); err != nil {
 		return "", err
 	}
-	err := sleep(ctx, b.pause)
+	err := routine.Sleep(ctx, b.pause)
 	b.result.set(ctx)
 	return "ok", err
 }
@@ -118,7 +119,7 @@ func (b *hopsBench) bare(ctx context.Context, g *rig) error {
 		return err
 	}
 	for range b.steps {
-		if err := sleep(ctx, b.pause); err != nil {
+		if err := routine.Sleep(ctx, b.pause); err != nil {
 			return err
 		}
 		b.signalled.set(ctx)

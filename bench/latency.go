@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
+	"github.com/stretto/stretto/internal/routine"
 	st "github.com/stretto/stretto/strettotest"
 )
 
@@ -160,7 +161,7 @@ func (b *latencyBench) cancelTurn(ctx context.Context) error {
 	if ended, err := turn.Wait(ctx); ended.Status != stretto.StatusCancelled {
 		return errors.Join(errors.New("a cancelled turn did not end as cancelled"), err)
 	}
-	return sleep(ctx, 30*time.Millisecond) // for its workflow to close
+	return routine.Sleep(ctx, 30*time.Millisecond) // for its workflow to close
 }
 
 func (b *latencyBench) cancelAdapter(ctx context.Context) error {

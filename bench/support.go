@@ -11,20 +11,13 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/stretto/stretto/internal/routine"
 )
 
 func ms(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
 func progress(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
 
 // receive gives up on what should come within milliseconds.
 func receive[T any](ctx context.Context, ch <-chan T, what string) (v T, err error) {
@@ -54,7 +47,7 @@ func quiesce(ctx context.Context) {
 	const window = 100 * time.Millisecond
 	for range 50 {
 		before := cpuTime()
-		if sleep(ctx, window) != nil || cpuTime()-before < window/10 {
+		if routine.Sleep(ctx, window) != nil || cpuTime()-before < window/10 {
 			return
 		}
 	}

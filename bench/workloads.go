@@ -13,6 +13,7 @@ import (
 	"github.com/stretto/stretto/bench/internal/results"
 	"github.com/stretto/stretto/bench/internal/workload"
 	"github.com/stretto/stretto/client"
+	"github.com/stretto/stretto/internal/routine"
 )
 
 const (
@@ -110,7 +111,7 @@ func (b *workloadsBench) prepare(ctx context.Context) (stretto.Model, error) {
 
 func (g *rig) startModes(model stretto.Model, modes []string) (contenders []contender, _ error) {
 	work := stretto.NewTool(workload.Tool, workload.Description, func(ctx context.Context, in workload.Arguments) (string, error) {
-		return workload.Result, sleep(ctx, time.Duration(in.MS)*time.Millisecond)
+		return workload.Result, routine.Sleep(ctx, time.Duration(in.MS)*time.Millisecond)
 	}, stretto.ToolOptions{Effect: stretto.Read, OffloadAfter: time.Minute}) // the slowest call takes 12 s
 
 	var agents []stretto.Agent
@@ -179,7 +180,7 @@ func (b *workloadsBench) play(ctx context.Context, selected []workload.Workload,
 	err := each(ctx, total, b.lanes, func(ctx context.Context, i int) error {
 		c, w := contenders[i%len(contenders)], selected[i/len(contenders)%len(selected)]
 		// The turn before may still be closing its workflow.
-		if err := sleep(ctx, 100*time.Millisecond); err != nil {
+		if err := routine.Sleep(ctx, 100*time.Millisecond); err != nil {
 			return err
 		}
 		if _, err := receive(ctx, starts.C, "a lane's start"); err != nil {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/routine"
 )
 
 // errBroken ends a reply by dropping the connection.
@@ -147,12 +148,7 @@ func (p *player) sleepUntil(d time.Duration) error {
 		return nil
 	}
 	p.out.flush()
-	select {
-	case <-time.After(time.Until(due)):
-		return nil
-	case <-p.ctx.Done():
-		return p.ctx.Err()
-	}
+	return routine.Sleep(p.ctx, time.Until(due))
 }
 
 func (p *player) usage() stretto.Usage {

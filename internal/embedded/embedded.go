@@ -139,7 +139,7 @@ func (s *Server) serve(opts Options) (ports, error) {
 
 func (s *Server) standBy(opts Options) {
 	s.stopStandBy = routine.Start(context.Background(), func(ctx context.Context) {
-		for wait := takeOverPoll; s.instance == nil && sleep(ctx, wait); {
+		for wait := takeOverPoll; s.instance == nil && routine.Sleep(ctx, wait) == nil; {
 			wait = takeOverPoll
 			if err := s.folder.withGate(ctx, func() error { return s.takeOver(opts) }); err != nil && ctx.Err() == nil {
 				opts.Logger.Warn("cannot take over the embedded Temporal server yet", "error", err)
@@ -175,14 +175,4 @@ func (s *Server) shutDown() error {
 	defer cancel()
 	_ = s.folder.enterGate(ctx)
 	return s.instance.stop()
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

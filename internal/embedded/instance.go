@@ -21,6 +21,8 @@ import (
 	"go.temporal.io/server/temporal"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/stretto/stretto/internal/routine"
 )
 
 const (
@@ -126,7 +128,7 @@ func (in *instance) awaitReady() error {
 		if err == nil {
 			return nil
 		}
-		if !sleep(ctx, time.Millisecond) {
+		if routine.Sleep(ctx, time.Millisecond) != nil {
 			return fmt.Errorf("it did not become ready: %w", err)
 		}
 	}

@@ -1,9 +1,7 @@
 package wire
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"maps"
 	"net/url"
 	"os"
@@ -13,6 +11,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/stretto/stretto/internal/schema"
 	"github.com/stretto/stretto/internal/secret"
 )
 
@@ -115,11 +114,8 @@ func Set[T comparable](body map[string]any, name string, value T) {
 }
 
 func encode(body, extra map[string]any) ([]byte, error) {
-	var out bytes.Buffer
-	e := json.NewEncoder(&out)
-	e.SetEscapeHTML(false)
-	err := e.Encode(merge(body, extra))
-	return wellFormed(out.Bytes()), err
+	data, err := schema.Marshal(merge(body, extra))
+	return wellFormed(data), err
 }
 
 // merge lays extra over body: objects merge, lists are joined, nil removes.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/routine"
 	"github.com/stretto/stretto/model/anthropic"
 	"github.com/stretto/stretto/strettotest"
 	"github.com/stretto/stretto/tools"
@@ -85,7 +86,7 @@ func (s *Stage) reads() []stretto.Tool {
 func slowed(tool stretto.Tool, by time.Duration) stretto.Tool {
 	run := tool.Run
 	tool.Run = func(ctx context.Context, arguments json.RawMessage) (stretto.Result, error) {
-		if err := sleep(ctx, by); err != nil {
+		if err := routine.Sleep(ctx, by); err != nil {
 			return stretto.Result{}, err
 		}
 		return run(ctx, arguments)
@@ -103,20 +104,11 @@ func loadTest(ctx context.Context, in load) (string, error) {
 	const rounds = 6
 	for i := range rounds {
 		stretto.CallFrom(ctx).Progress(fmt.Sprintf("round %d of %d", i+1, rounds))
-		if err := sleep(ctx, time.Second); err != nil {
+		if err := routine.Sleep(ctx, time.Second); err != nil {
 			return "", err
 		}
 	}
 	return fmt.Sprintf("%s with pool_size %d.", loadTestPassed, in.PoolSize), nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // speak says text word by word, between two times after the request.
