@@ -147,10 +147,10 @@ func (c *Client) DeleteAll(ctx context.Context, f Filter) (deleted int, err erro
 	if len(f.Scope) == 0 && f.State == "" && f.IdleBefore.IsZero() {
 		return 0, engine.Errorf(stretto.ErrInvalid, "say which conversations to delete: by scope, state or age")
 	}
-	for {
-		// Small pages, so that a conversation has little time to revive after being listed.
-		list, err := c.Conversations(ctx, f, Page{Limit: 16})
-		if err != nil || len(list.Conversations) == 0 {
+	// Small pages, so that a conversation has little time to revive after being listed.
+	for page := (Page{Limit: 16}); ; {
+		list, err := c.Conversations(ctx, f, page)
+		if err != nil {
 			return deleted, err
 		}
 		for _, conversation := range list.Conversations {
@@ -160,6 +160,9 @@ func (c *Client) DeleteAll(ctx context.Context, f Filter) (deleted int, err erro
 			case !errors.Is(err, stretto.ErrNotFound) && !errors.Is(err, stretto.ErrConflict):
 				return deleted, err
 			}
+		}
+		if page.Cursor = list.Next; list.Next == "" {
+			return deleted, nil
 		}
 	}
 }

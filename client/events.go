@@ -11,11 +11,8 @@ import (
 	"github.com/stretto/stretto/internal/protocol"
 )
 
-const (
-	eventBatch = 256
-	// A reader rides out an outage of the store for this long.
-	outagePatience = 30 * time.Second
-)
+// A reader rides out an outage of the store for this long.
+const outagePatience = 30 * time.Second
 
 // Events yields a conversation's events after number after (0 for all), then
 // new ones as they happen. It ends only with an error: the context's, or
@@ -67,22 +64,19 @@ func (c *Client) taskEvents(ctx context.Context, conversation, task string, afte
 // follow yields until yield says stop or there is an error, which it yields
 // too. Idle, if given, is asked each time there was nothing to read.
 func (c *Client) follow(ctx context.Context, ref protocol.Ref, after int64, yield func(stretto.Event, error) bool, idle func() error) {
-	sub := c.db.WatchEvents(ref.Key)
-	defer sub.Close()
+	reader := c.db.Follow(ref, after)
+	defer reader.Close()
 	var down outage
 	for {
-		events, err := c.db.Events(ctx, ref, after, eventBatch)
+		events, err := reader.Next(ctx)
 		err = down.ride(err)
 		for _, e := range events {
-			if after = e.Seq; !yield(e, nil) {
+			if !yield(e, nil) {
 				return
 			}
 		}
 		if err == nil && len(events) == 0 && idle != nil {
 			err = idle()
-		}
-		if err == nil && len(events) < eventBatch {
-			err = sub.Wait(ctx)
 		}
 		if err != nil {
 			yield(stretto.Event{}, err)

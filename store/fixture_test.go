@@ -45,7 +45,7 @@ func TestMain(m *testing.M) {
 
 // fixture is an empty database of one kind.
 type fixture struct {
-	*testing.T
+	testing.TB
 	*sqlstore.Store
 	ctx     context.Context
 	address string // a path or a URL
@@ -61,26 +61,49 @@ func conform(t *testing.T, test func(f *fixture)) {
 }
 
 func conformUnopened(t *testing.T, test func(f *fixture)) {
-	for _, kind := range []string{"sqlite", "postgres"} {
-		t.Run(kind, func(t *testing.T) {
-			ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-			t.Cleanup(cancel)
-			f := &fixture{T: t, ctx: ctx, address: filepath.Join(t.TempDir(), "odd name?#%", "store.db")}
-			f.connect = func(c converter.PayloadCodec) (*store.Store, error) {
-				return sqlite.Open(ctx, f.address, sqlite.Options{Codec: c})
-			}
-			if kind == "postgres" {
-				f.address = newDatabase(t)
-				f.connect = func(c converter.PayloadCodec) (*store.Store, error) {
-					return postgres.Open(ctx, f.address, postgres.Options{Codec: c})
-				}
-			}
-			test(f)
-		})
+	for _, kind := range []string{"sqlite", "postgres", "pgbouncer"} {
+		t.Run(kind, func(t *testing.T) { test(newFixture(t, kind)) })
 	}
 }
 
-func newDatabase(t *testing.T) string {
+func newFixture(t testing.TB, kind string) *fixture {
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
+	t.Cleanup(cancel)
+	f := &fixture{TB: t, ctx: ctx, address: filepath.Join(t.TempDir(), "odd name?#%", "store.db")}
+	f.connect = func(c converter.PayloadCodec) (*store.Store, error) {
+		return sqlite.Open(ctx, f.address, sqlite.Options{Codec: c})
+	}
+	if kind == "sqlite" {
+		return f
+	}
+	f.address = newDatabase(t)
+	url, listen := f.address, ""
+	if kind == "pgbouncer" {
+		url, listen = pg.Pooled(t, f.address, "transaction"), f.address
+	}
+	f.connect = func(c converter.PayloadCodec) (*store.Store, error) {
+		return postgres.Open(ctx, url, postgres.Options{Codec: c, ListenURL: listen})
+	}
+	return f
+}
+
+// through returns the fixture as another process has it, which opens PostgreSQL at a URL.
+func (f *fixture) through(url string, opts ...postgres.Options) *fixture {
+	other := *f
+	other.connect = func(converter.PayloadCodec) (*store.Store, error) { return postgres.Open(f.ctx, url, opts...) }
+	other.Store = other.open(nil)
+	return &other
+}
+
+// until waits for something that nothing announces.
+func (f *fixture) until(what string, done func() bool) {
+	for !done() {
+		require.NoError(f, f.ctx.Err(), "waiting until %s", what)
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
+func newDatabase(t testing.TB) string {
 	if pg == nil {
 		pgtest.Require(t) // skips, saying why
 	}

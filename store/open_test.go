@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -28,7 +29,7 @@ func (f *fixture) raw() *sql.DB {
 	if f.isPostgres() {
 		return must(sql.Open("pgx", f.address))
 	}
-	return must(sql.Open("sqlite", (&url.URL{Scheme: "file", Path: f.address}).String()))
+	return must(sql.Open("sqlite", (&url.URL{Scheme: "file", Path: f.address, RawQuery: "_pragma=busy_timeout(30000)"}).String()))
 }
 
 func (f *fixture) query(statement string) (column []string) {
@@ -44,6 +45,17 @@ func (f *fixture) query(statement string) (column []string) {
 	require.NoError(f, rows.Err())
 	return column
 }
+
+func (f *fixture) exec(statements ...string) {
+	raw := f.raw()
+	defer raw.Close()
+	for _, statement := range statements {
+		_, err := raw.Exec(statement)
+		require.NoError(f, err, statement)
+	}
+}
+
+func (f *fixture) number(statement string) int { return must(strconv.Atoi(f.query(statement)[0])) }
 
 func (f *fixture) tables() []string {
 	if f.isPostgres() {

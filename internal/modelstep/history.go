@@ -94,7 +94,9 @@ func (c *transcripts) put(h history) {
 	if c.entries == nil {
 		c.entries = map[int64]*list.Element{}
 	}
-	c.remove(h.key)
+	if c.remove(h.key); h.bytes > cacheBytes {
+		return // it would push out all the others, and then itself
+	}
 	c.entries[h.key] = c.order.PushFront(h)
 	for c.bytes += h.bytes; c.bytes > cacheBytes; {
 		c.remove(c.order.Back().Value.(history).key)

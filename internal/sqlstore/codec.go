@@ -40,11 +40,15 @@ func damaged(err error) error {
 }
 
 func (s *shared) encode(plain []byte) ([]byte, error) {
+	return s.encodeAs(converter.MetadataEncodingJSON, plain)
+}
+
+func (s *shared) encodeAs(encoding string, plain []byte) ([]byte, error) {
 	if s.codec == nil {
 		return plain, nil
 	}
 	p, err := only(s.codec.Encode([]*commonpb.Payload{{
-		Metadata: map[string][]byte{converter.MetadataEncoding: []byte(converter.MetadataEncodingJSON)},
+		Metadata: map[string][]byte{converter.MetadataEncoding: []byte(encoding)},
 		Data:     plain,
 	}}))
 	if err != nil {

@@ -1,15 +1,26 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
+	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/stretto/stretto/internal/engine"
+	"github.com/stretto/stretto/internal/secret"
 )
 
-// recheck bounds the wait when a notification between processes is lost.
-const recheck = 5 * time.Second
+const (
+	// recheck bounds the wait when a notification between processes is lost.
+	recheck = 5 * time.Second
+	// While none is known to arrive, a holder looks again after an eighth of the
+	// time that it has waited, within these bounds.
+	minPoll, maxPoll = 20 * time.Millisecond, time.Second
+	// PostgreSQL takes under 8000 bytes, and a datagram on macOS 9216.
+	payloadBytes = 7900
+)
 
 // A topic says that something may have changed; the subscriber reads to find out.
 const workersTopic = "w"
@@ -18,6 +29,11 @@ type hub struct {
 	listen sync.Once
 	mu     sync.Mutex
 	topics map[string]map[*Subscription]struct{}
+
+	logger  *slog.Logger
+	tried   chan struct{} // closed once it is known whether notifications arrive
+	hearing atomic.Bool
+	deaf    error // why they do not
 }
 
 // Subscription wakes its holder when the store may have changed. Wake-ups
@@ -26,12 +42,13 @@ type Subscription struct {
 	hub    *hub
 	topics []string
 	wake   chan struct{}
+	since  time.Time
 }
 
 func (s *Store) subscribe(topics ...string) *Subscription {
 	h := &s.hub
-	h.listen.Do(func() { s.driver.Listen(h.publish) })
-	sub := &Subscription{h, topics, make(chan struct{}, 1)}
+	s.listen()
+	sub := &Subscription{h, topics, make(chan struct{}, 1), time.Now()}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.topics == nil {
@@ -59,7 +76,11 @@ func (s *Store) WatchCall(conv int64, n int) *Subscription {
 
 // Wait returns when it is worth reading again, or with the context's error.
 func (s *Subscription) Wait(ctx context.Context) error {
-	timer := time.NewTimer(recheck)
+	wait := recheck
+	if !s.hub.hearing.Load() {
+		wait = min(max(time.Since(s.since)/8, minPoll), maxPoll)
+	}
+	timer := time.NewTimer(wait)
 	defer timer.Stop()
 	select {
 	case <-s.wake:
@@ -108,4 +129,54 @@ func (s *Subscription) Notified(ctx context.Context) error {
 	case <-ctx.Done():
 	}
 	return ctx.Err()
+}
+
+func (s *Store) listen() {
+	s.hub.listen.Do(func() { s.driver.Listen(s.hub.publish, s.hub.arriving) })
+}
+
+// Notifications returns why those of other processes do not reach this one, or nil if they do.
+func (s *Store) Notifications(ctx context.Context) error {
+	s.listen()
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-s.hub.tried:
+	}
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	return s.hub.deaf
+}
+
+// arriving is called by one goroutine at a time.
+func (h *hub) arriving(deaf error) {
+	switch logger := cmp.Or(h.logger, slog.Default()); {
+	case deaf != nil && h.deaf == nil:
+		logger.Warn("The store's notifications do not arrive; polling instead, which is slower", "cause", secret.Scrub(deaf.Error()))
+	case deaf == nil && h.deaf != nil:
+		logger.Info("The store's notifications arrive again")
+	}
+	h.mu.Lock()
+	h.deaf = deaf
+	h.mu.Unlock()
+	if h.hearing.Swap(deaf == nil) != (deaf == nil) {
+		h.publish(nil) // for what was missed, and so that each waits as is right from here on
+	}
+	select {
+	case <-h.tried:
+	default:
+		close(h.tried)
+	}
+}
+
+// Payloads joins topics with spaces, into as few notifications or datagrams as will hold them.
+func Payloads(topics []string) (all [][]byte) {
+	for _, topic := range topics {
+		if last := len(all) - 1; last >= 0 && len(all[last])+1+len(topic) <= payloadBytes {
+			all[last] = append(append(all[last], ' '), topic...)
+		} else {
+			all = append(all, []byte(topic))
+		}
+	}
+	return all
 }

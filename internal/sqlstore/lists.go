@@ -3,7 +3,6 @@ package sqlstore
 import (
 	"context"
 	"strings"
-	"time"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/engine"
@@ -23,10 +22,11 @@ func (w *where) and(applies bool, condition string, args ...any) {
 	}
 }
 
-// scope selects rows whose root conversation, in column, has every pair.
+// scope selects rows whose root conversation, in column, has every pair. It
+// looks each up by key, which gives a planner nothing to choose.
 func (w *where) scope(column string, scope stretto.Scope) {
 	for name, value := range scope {
-		w.and(true, column+" IN (SELECT conv FROM stretto_scopes WHERE name = ? AND value = ?)", name, value)
+		w.and(true, "(SELECT value FROM stretto_scopes WHERE conv = "+column+" AND name = ?) = ?", name, value)
 	}
 }
 
@@ -42,15 +42,6 @@ func (s *Store) Record(ctx context.Context, ref protocol.Ref) (engine.Conversati
 	return Read(ctx, s, engine.GetRecord{Ref: ref})
 }
 
-// Events reads up to limit events after a number. The reference must have its key.
-func (s *Store) Events(ctx context.Context, ref protocol.Ref, after int64, limit int) ([]stretto.Event, error) {
-	events, err := list[stretto.Event](ctx, s, `SELECT data FROM stretto_events WHERE conv = ? AND n > ? ORDER BY n LIMIT ?`, ref.Key, after, limit)
-	if err == nil && len(events) == 0 {
-		_, err = s.Record(ctx, ref) // it may have been deleted
-	}
-	return events, err
-}
-
 // Messages reads the messages after a position, up to another. They never change.
 func (s *Store) Messages(ctx context.Context, conv int64, after, upTo int) ([]stretto.Message, error) {
 	all, err := list[stretto.Message](ctx, s, `SELECT data FROM stretto_messages WHERE conv = ? AND n > ? AND n <= ? ORDER BY n`, conv, after, upTo)
@@ -58,26 +49,6 @@ func (s *Store) Messages(ctx context.Context, conv int64, after, upTo int) ([]st
 		err = engine.Errorf(stretto.ErrNotFound, "the conversation has been deleted")
 	}
 	return all, err
-}
-
-// Filter selects root conversations. Zero fields select all.
-type Filter struct {
-	Scope      stretto.Scope
-	State      stretto.ConversationState
-	IdleBefore time.Time
-	Before     int64 // a cursor
-	Limit      int
-}
-
-// Conversations lists the newest first.
-func (s *Store) Conversations(ctx context.Context, f Filter) ([]*engine.Conversation, error) {
-	var w where
-	w.and(true, "root = conv")
-	w.scope("conv", f.Scope)
-	w.and(f.State != "", "state = ?", string(f.State))
-	w.and(!f.IdleBefore.IsZero(), "updated < ?", f.IdleBefore.UnixMilli())
-	w.and(f.Before != 0, "conv < ?", f.Before)
-	return list[*engine.Conversation](ctx, s, `SELECT data FROM stretto_conversations`+w.String()+` ORDER BY conv DESC LIMIT ?`, append(w.args, f.Limit)...)
 }
 
 // UnsettledFilter selects among a queue's unsettled conversations.
@@ -104,34 +75,37 @@ func (s *Store) Unsettled(ctx context.Context, f UnsettledFilter) ([]*engine.Con
 	return list[*engine.Conversation](ctx, s, `SELECT data FROM stretto_conversations`+w.String()+` ORDER BY conv LIMIT ?`, append(w.args, f.Limit)...)
 }
 
-// UsageFilter selects requests. Zero fields select all.
-type UsageFilter struct {
-	Scope        stretto.Scope
-	Root         int64
-	Since, Until time.Time
+// Backlog is how much work a task queue has.
+type Backlog struct {
+	Conversations map[stretto.ConversationState]int64 // those that are unsettled
+	Messages      int64                               // that wait for their turn to begin
 }
 
-// ModelUsage is the sum for one agent and model.
-type ModelUsage struct {
-	Agent, Model     string
-	Attempts, Failed int64
-	stretto.Usage
-}
-
-// Usage sums requests by agent and model.
-func (s *Store) Usage(ctx context.Context, f UsageFilter) (all []ModelUsage, err error) {
-	var w where
-	w.scope("root", f.Scope)
-	w.and(f.Root != 0, "root = ?", f.Root)
-	w.and(!f.Since.IsZero(), "at >= ?", f.Since.UnixMilli())
-	w.and(!f.Until.IsZero(), "at < ?", f.Until.UnixMilli())
-	err = s.query(ctx, func(r Row) error {
-		var u ModelUsage
-		err := r.Scan(&u.Agent, &u.Model, &u.Attempts, &u.Failed, &u.Input, &u.Output, &u.CacheRead, &u.CacheWrite, &u.Reasoning)
-		all = append(all, u)
-		return err
-	}, `SELECT agent, model, COUNT(*), CAST(SUM(failed) AS BIGINT), CAST(SUM(input) AS BIGINT), CAST(SUM(output) AS BIGINT),
-		CAST(SUM(cache_read) AS BIGINT), CAST(SUM(cache_write) AS BIGINT), CAST(SUM(reasoning) AS BIGINT)
-		FROM stretto_usage`+w.String()+` GROUP BY agent, model ORDER BY agent, model`, w.args...)
-	return all, err
+// Backlog counts from columns. It decodes only what the first release was the last to write.
+func (s *Store) Backlog(ctx context.Context, queue string) (Backlog, error) {
+	const unsettled = ` FROM stretto_conversations WHERE queue = ? AND state <> 'settled'`
+	var (
+		b         = Backlog{Conversations: map[stretto.ConversationState]int64{}}
+		uncounted []*engine.Conversation
+	)
+	err := s.search(ctx, func(tx Tx) error {
+		tx.Query(func(r Row) error {
+			var (
+				state                   string
+				conversations, messages int64
+			)
+			err := r.Scan(&state, &conversations, &messages)
+			b.Conversations[stretto.ConversationState(state)], b.Messages = conversations, b.Messages+messages
+			return err
+		}, `SELECT state || '', COUNT(*), CAST(SUM(CASE WHEN touched < updated THEN 0 ELSE backlog END) AS BIGINT)`+unsettled+` GROUP BY 1`, queue)
+		tx.Query(collect(s, &uncounted), `SELECT data`+unsettled+` AND touched < updated`, queue)
+		return nil
+	})
+	if err != nil {
+		return Backlog{}, err
+	}
+	for _, c := range uncounted {
+		b.Messages += int64(c.Backlog())
+	}
+	return b, nil
 }

@@ -30,6 +30,9 @@ func Apply[R any](ctx context.Context, s *Store, cmd engine.Command[R]) (result 
 	if len(changes.Topics) > 0 {
 		s.hub.publish(changes.Topics)
 	}
+	if u.marked {
+		s.hub.publish([]string{foldTopic})
+	}
 	if len(changes.Outbox) > 0 && s.relay != nil {
 		s.relay(changes.Outbox)
 	}
@@ -62,6 +65,8 @@ type unit struct {
 	rows map[engine.Key]*row
 	bulk map[engine.Key][]byte
 	err  error // the store's own, as opposed to a refusal
+
+	marked bool // it has left events to fold
 }
 
 // row is a value as it is stored. Data is nil if there is none.

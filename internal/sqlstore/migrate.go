@@ -3,10 +3,12 @@ package sqlstore
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // migrations[i] takes the schema from version i to i+1. A released one never
@@ -49,11 +51,31 @@ var migrations = [][]string{{
 	`CREATE TABLE stretto_schedules (id TEXT PRIMARY KEY, data BYTES NOT NULL)`,
 	`CREATE TABLE stretto_queues (queue TEXT PRIMARY KEY, data BYTES NOT NULL)`,
 }, {
+	`CREATE TABLE stretto_unfolded (
+		conv BIGINT NOT NULL, last BIGINT NOT NULL, after BIGINT NOT NULL, process BIGINT NOT NULL, at BIGINT NOT NULL, PRIMARY KEY (conv, last))`,
+	`ALTER TABLE stretto_conversations ADD COLUMN touched BIGINT NOT NULL DEFAULT 0`,
+	`ALTER TABLE stretto_conversations ADD COLUMN backlog BIGINT NOT NULL DEFAULT 0`,
 	`ALTER TABLE stretto_workers ADD COLUMN version BIGINT NOT NULL DEFAULT 1`,
 }}
 
+// Index is one that only makes queries quicker.
+type Index struct{ Name, On string }
+
+// indexes take time to build on a large store, so they are no part of a migration's transaction.
+var indexes = []Index{
+	{"stretto_conversations_state", "stretto_conversations (state, conv)"},
+	{"stretto_conversations_updated", "stretto_conversations (updated)"},
+	{"stretto_usage_at", "stretto_usage (at)"},
+	{"stretto_slots_line", "stretto_slots (queue, held, ticket)"},
+	{"stretto_outbox_queue", "stretto_outbox (queue, n)"},
+}
+
+// Create is the statement that makes the index inside a transaction.
+func (i Index) Create() string { return `CREATE INDEX IF NOT EXISTS ` + i.Name + ` ON ` + i.On }
+
 // conversationTables are those with rows to delete with their conversation.
 var conversationTables = []string{
+	"stretto_unfolded", // first, which waits for a fold that is under way
 	"stretto_scopes", "stretto_turns", "stretto_calls", "stretto_tasks", "stretto_messages", "stretto_events",
 	"stretto_contents", "stretto_receipts", "stretto_usage", "stretto_notes", "stretto_conversations",
 }
@@ -64,16 +86,39 @@ func (s *Store) migrate(ctx context.Context, upgrade bool) error {
 		version, err = s.identify(tx)
 		return err
 	})
-	if err != nil || version == len(migrations) {
+	switch {
+	case err != nil || !upgrade && version == len(migrations):
 		return err
-	}
-	if !upgrade {
+	case !upgrade:
 		return fmt.Errorf("the store has schema version %d and needs %d; run `stretto migrate`", version, len(migrations))
+	case version < len(migrations):
+		err = s.upgrade(ctx)
+		for deadline := time.Now().Add(slow); gaveWay(err) && time.Now().Before(deadline); err = s.upgrade(ctx) {
+			time.Sleep(time.Second) // for the work that it held up
+		}
+		if err != nil {
+			return err
+		}
 	}
+	return classify(ctx, s.driver.Build(ctx, indexes))
+}
+
+// gaveWay reports whether a transaction ended in a lock's timeout or a deadlock.
+func gaveWay(err error) bool {
+	var coded interface{ SQLState() string }
+	return errors.As(err, &coded) && (coded.SQLState() == "55P03" || coded.SQLState() == "40P01")
+}
+
+func (s *Store) upgrade(ctx context.Context) error {
 	return s.write(ctx, ":migrate", func(tx Tx) error {
+		tx.Allow(slow)
 		version, err := s.identify(tx) // another process may have got there first
 		if err != nil {
 			return err
+		}
+		// While it waits for a table, everybody else waits behind it.
+		if impatient := s.driver.Dialect().Impatient; impatient != "" {
+			tx.Exec(impatient)
 		}
 		for _, statement := range slices.Concat(migrations[version:]...) {
 			tx.Exec(strings.ReplaceAll(statement, "BYTES", s.driver.Dialect().Blob))
@@ -82,6 +127,9 @@ func (s *Store) migrate(ctx context.Context, upgrade bool) error {
 			}
 		}
 		if version == 0 {
+			for _, index := range indexes {
+				tx.Exec(index.Create())
+			}
 			s.id = strings.ToLower(rand.Text()[:12])
 			tx.Exec(`INSERT INTO stretto_meta (name, value) VALUES ('id', ?), ('version', '')`, s.id)
 		}

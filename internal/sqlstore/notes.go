@@ -30,7 +30,9 @@ func (s *Store) NotesFor(ctx context.Context, agent string, scope stretto.Scope)
 // Notes lists those of an agent, or of all, whose scope has the given pairs.
 func (s *Store) Notes(ctx context.Context, agent string, scope stretto.Scope) ([]stretto.Note, error) {
 	var w where
-	w.scope("conv", scope)
+	for name, value := range scope {
+		w.and(true, "conv IN (SELECT conv FROM stretto_scopes WHERE name = ? AND value = ?)", name, value)
+	}
 	w.and(agent != "", "agent = ?", agent)
 	return list[stretto.Note](ctx, s, `SELECT data FROM stretto_notes`+w.String()+` ORDER BY n`, w.args...)
 }

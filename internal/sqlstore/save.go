@@ -26,7 +26,9 @@ func (u *unit) save(changes engine.Changes) error {
 			return err
 		}
 	}
+	u.markForFolding(changes)
 	for _, conv := range changes.Deleted {
+		u.tx.Allow(slow)
 		for _, table := range conversationTables {
 			u.tx.Exec(`DELETE FROM `+table+` WHERE conv = ?`, conv)
 		}
@@ -109,26 +111,34 @@ func (u *unit) remove(k engine.Key) {
 	}
 }
 
-// columns are those of a conversation that change and are indexed.
-type columns struct{ queue, state string }
+// columns are those of a conversation that change and are indexed. So that a
+// token need not touch an index, updated may lag within its second; touched is
+// exact. The first release writes updated alone, so backlog is true of a row
+// unless updated is past touched.
+type columns struct {
+	queue, state string
+	second       int64
+}
 
-func columnsOf(c *engine.Conversation) columns { return columns{c.Queue, string(c.State())} }
+func columnsOf(c *engine.Conversation) columns {
+	return columns{c.Queue, string(c.State()), int64(c.Updated) / 1000}
+}
 
 func (u *unit) saveConversation(c *engine.Conversation, data []byte, before *row) {
 	switch now := columnsOf(c); {
 	case before.data == nil:
-		u.tx.Exec(`INSERT INTO stretto_conversations (conv, id, root, queue, state, updated, data) VALUES (?, ?, ?, ?, ?, ?, ?)`,
-			c.Key, c.ID, c.Root, now.queue, now.state, u.now.UnixMilli(), data)
+		u.tx.Exec(`INSERT INTO stretto_conversations (conv, id, root, queue, state, updated, touched, backlog, data) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+			c.Key, c.ID, c.Root, now.queue, now.state, u.now.UnixMilli(), u.now.UnixMilli(), c.Backlog(), data)
 		for name, value := range c.Scope {
 			if c.Key == c.Root {
 				u.tx.Exec(`INSERT INTO stretto_scopes (conv, name, value) VALUES (?, ?, ?)`, c.Key, name, value)
 			}
 		}
 	case now == before.columns: // the usual case, which touches no index
-		u.tx.Exec(`UPDATE stretto_conversations SET updated = ?, data = ? WHERE conv = ?`, int64(c.Updated), data, c.Key)
+		u.tx.Exec(`UPDATE stretto_conversations SET touched = ?, backlog = ?, data = ? WHERE conv = ?`, int64(c.Updated), c.Backlog(), data, c.Key)
 	default:
-		u.tx.Exec(`UPDATE stretto_conversations SET queue = ?, state = ?, updated = ?, data = ? WHERE conv = ?`,
-			now.queue, now.state, int64(c.Updated), data, c.Key)
+		u.tx.Exec(`UPDATE stretto_conversations SET queue = ?, state = ?, updated = ?, touched = ?, backlog = ?, data = ? WHERE conv = ?`,
+			now.queue, now.state, int64(c.Updated), int64(c.Updated), c.Backlog(), data, c.Key)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
@@ -19,15 +20,21 @@ import (
 	"github.com/stretto/stretto/internal/protocol"
 )
 
-// Driver is a database. Statements use ? for their parameters.
+// Driver is a database. Statements use ? for their parameters. Every method
+// gives up by itself on a database that does not answer.
 type Driver interface {
 	// Write runs fn in a durable transaction, which an error from fn rolls back.
 	Write(ctx context.Context, fn func(Tx) error) error
+	// WriteFirst is Write for a short transaction that must not queue behind others.
+	WriteFirst(ctx context.Context, fn func(Tx) error) error
 	// Read runs fn on one snapshot.
 	Read(ctx context.Context, fn func(Tx) error) error
 	// Listen has deliver called with the topics that other processes notify, or
-	// with nil when some may have been missed. It is called at most once.
-	Listen(deliver func(topics []string))
+	// with nil when some may have been missed. It tells arriving nil when a
+	// notification has been seen to arrive, or why none does. It is called at most once.
+	Listen(deliver func(topics []string), arriving func(error))
+	// Build makes those of the indexes that are missing, holding up writers as little as it can.
+	Build(ctx context.Context, indexes []Index) error
 	Dialect() Dialect
 	Close() error
 }
@@ -36,6 +43,10 @@ type Driver interface {
 type Dialect struct {
 	Blob     string // the column type for bytes
 	HasTable string // a query that has a row if the table of that name exists
+	// ByIndex, if set, has the rest of a transaction planned for its own values, on indexes.
+	ByIndex string
+	// Impatient, if set, has the rest of a transaction fail rather than wait long for a table.
+	Impatient string
 }
 
 // Tx is a transaction of a Driver. Statements run in order, but may be put off
@@ -48,12 +59,18 @@ type Tx interface {
 	// Lock excludes other writers that take the same name, until the end.
 	Lock(name string)
 	// Notify reaches the listeners of other processes if the transaction commits.
+	// A topic has no white space.
 	Notify(topics []string)
+	// Allow says that a statement from here on may rightly take this long.
+	Allow(time.Duration)
 	Flush() error
 }
 
 // Row is one row of a result.
 type Row interface{ Scan(dest ...any) error }
+
+// slow is allowed to a statement whose work grows with what is stored.
+const slow = time.Minute
 
 // Store is an open store.
 type Store struct {
@@ -66,6 +83,10 @@ type shared struct {
 	codec  Codec
 	id     string
 	hub    hub
+	feeds  feeds
+	health health
+	// process tells this opening of the store from all others.
+	process int64
 }
 
 // Options configures Open.
@@ -73,11 +94,13 @@ type Options struct {
 	Codec Codec
 	// NoMigrate refuses a schema that is not current instead of upgrading it.
 	NoMigrate bool
+	Logger    *slog.Logger
 }
 
 // Open checks or migrates the schema. It closes the driver if it fails.
 func Open(ctx context.Context, driver Driver, opts Options) (*Handle, error) {
-	s := &Store{shared: &shared{driver: driver, codec: opts.Codec}}
+	s := &Store{shared: &shared{driver: driver, codec: opts.Codec, process: newKey()}}
+	s.hub.logger, s.hub.tried = opts.Logger, make(chan struct{})
 	if err := s.migrate(ctx, !opts.NoMigrate); err != nil {
 		_ = driver.Close()
 		return nil, err
@@ -108,11 +131,6 @@ func (s *Store) Ref(conversation string) protocol.Ref {
 // Close closes the driver.
 func (s *Store) Close() error { return s.driver.Close() }
 
-// Ping reports whether the store can be read.
-func (s *Store) Ping(ctx context.Context) error {
-	return s.query(ctx, scanInto(new(string)), `SELECT value FROM stretto_meta WHERE name = 'id'`)
-}
-
 func (s *Store) read(ctx context.Context, fn func(Tx) error) error {
 	return classify(ctx, s.driver.Read(ctx, fn))
 }
@@ -124,10 +142,18 @@ func (s *Store) query(ctx context.Context, each func(Row) error, sql string, arg
 
 // write runs fn under the named lock.
 func (s *Store) write(ctx context.Context, lock string, fn func(Tx) error) error {
-	return classify(ctx, s.driver.Write(ctx, func(tx Tx) error {
+	err := classify(ctx, s.driver.Write(ctx, locked(lock, fn)))
+	if errors.Is(err, stretto.ErrUnavailable) {
+		s.health.doubted.Store(true)
+	}
+	return err
+}
+
+func locked(lock string, fn func(Tx) error) func(Tx) error {
+	return func(tx Tx) error {
 		tx.Lock(lock)
 		return fn(tx)
-	}))
+	}
 }
 
 // exec is write for one statement.
@@ -188,11 +214,14 @@ func WithOwner(ctx context.Context, conversation string, scope stretto.Scope) co
 
 var lastKey atomic.Int64
 
+// keyAt is the lowest key that is made at a time.
+func keyAt(t time.Time) int64 { return t.UnixMicro() << 10 }
+
 // newKey is ordered by time, unique in this process and all but surely across processes.
 func newKey() int64 {
 	for {
 		last := lastKey.Load()
-		key := max(time.Now().UnixMicro()<<10|rand.Int64N(1<<10), last+1)
+		key := max(keyAt(time.Now())|rand.Int64N(1<<10), last+1)
 		if lastKey.CompareAndSwap(last, key) {
 			return key
 		}

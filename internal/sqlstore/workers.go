@@ -38,12 +38,16 @@ func (s *Store) Leases(ctx context.Context, queue string) (all []Lease, err erro
 
 // Renew takes or renews a lease, and returns everybody's.
 func (s *Store) Renew(ctx context.Context, own Lease) (all []Lease, err error) {
-	// A lock of its own: a frozen worker must not hold up the others.
-	err = s.write(ctx, ":worker:"+own.Worker, func(tx Tx) error {
+	err = s.writeLease(ctx, own, func(tx Tx) error {
 		renew(tx, own, &all)
 		return nil
 	})
 	return all, err
+}
+
+// writeLease takes a lock for each lease: a frozen worker must not hold up the others.
+func (s *Store) writeLease(ctx context.Context, l Lease, fn func(Tx) error) error {
+	return classify(ctx, s.driver.WriteFirst(ctx, locked(":worker:"+l.Worker, fn)))
 }
 
 func renew(tx Tx, l Lease, all *[]Lease) {
@@ -54,7 +58,7 @@ func renew(tx Tx, l Lease, all *[]Lease) {
 
 // EndLease removes a lease, and so its worker's claims, unless it has had more beats since.
 func (s *Store) EndLease(ctx context.Context, l Lease) (ended bool, err error) {
-	err = s.write(ctx, ":worker:"+l.Worker, func(tx Tx) error {
+	err = s.writeLease(ctx, l, func(tx Tx) error {
 		tx.Query(scanInto(&ended), `DELETE FROM stretto_workers WHERE id = ? AND beat <= ? RETURNING TRUE`, l.Worker, l.Beats)
 		tx.Notify([]string{workersTopic})
 		return nil

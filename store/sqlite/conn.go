@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"fmt"
 	"runtime/debug"
+	"time"
 
 	"github.com/stretto/stretto/internal/sqlstore"
 )
@@ -101,6 +102,7 @@ func (t *tx) Query(each func(sqlstore.Row) error, query string, args ...any) {
 
 // Lock has nothing to do: SQLite has one writer at a time.
 func (t *tx) Lock(string)            {}
+func (t *tx) Allow(time.Duration)    {}
 func (t *tx) Notify(topics []string) { t.topics = append(t.topics, topics...) }
 func (t *tx) Flush() error           { return t.err }
 

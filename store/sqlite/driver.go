@@ -21,9 +21,18 @@ const (
 	readers  = 4
 	maxBatch = 64
 	busyWait = 10 * time.Second
+	// A process that waits for the file tries again within this time.
+	busyPoll = 110 * time.Millisecond
+	// A batch takes on no more work after this long, so that a lease is never far from the front.
+	maxBatchTime = 100 * time.Millisecond
+	// How long a transaction waits for those of this process that are ahead of it.
+	queueWait = 30 * time.Second
 )
 
-var errClosed = errors.New("it has been closed")
+var (
+	errClosed = errors.New("it has been closed")
+	errQueued = fmt.Errorf("it has been busy for %v", queueWait)
+)
 
 // driver has one writer, which commits all the transactions that are waiting
 // with one sync, and a few readers.
@@ -31,6 +40,7 @@ type driver struct {
 	pool    *sql.DB
 	writer  *conn
 	writes  chan *write
+	firsts  chan *write // taken before any of writes
 	readers chan *conn
 	opened  int // readers
 	peers   peers
@@ -41,9 +51,10 @@ type driver struct {
 }
 
 type write struct {
-	fn   func(sqlstore.Tx) error
-	err  error
-	done chan struct{}
+	fn    func(sqlstore.Tx) error
+	first bool
+	err   error
+	done  chan struct{}
 }
 
 func newDriver(ctx context.Context, path string) (*driver, error) {
@@ -55,7 +66,7 @@ func newDriver(ctx context.Context, path string) (*driver, error) {
 		return nil, err
 	}
 	d := &driver{
-		pool: pool, writes: make(chan *write), readers: make(chan *conn, readers),
+		pool: pool, writes: make(chan *write), firsts: make(chan *write), readers: make(chan *conn, readers),
 		closed: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	if d.writer, err = d.connect(ctx); err != nil {
@@ -106,6 +117,8 @@ func (d *driver) Read(ctx context.Context, fn func(sqlstore.Tx) error) error {
 		return ctx.Err()
 	case <-d.closed:
 		return errClosed
+	case <-time.After(queueWait):
+		return errQueued
 	case c := <-d.readers:
 		defer func() { d.readers <- c }()
 		if err := c.exec(`BEGIN`); err != nil {
@@ -117,16 +130,45 @@ func (d *driver) Read(ctx context.Context, fn func(sqlstore.Tx) error) error {
 }
 
 func (d *driver) Write(ctx context.Context, fn func(sqlstore.Tx) error) error {
+	return d.enqueue(ctx, d.writes, fn)
+}
+
+func (d *driver) WriteFirst(ctx context.Context, fn func(sqlstore.Tx) error) error {
+	return d.enqueue(ctx, d.firsts, fn)
+}
+
+// Build lets other writers in between one index and the next.
+func (d *driver) Build(ctx context.Context, indexes []sqlstore.Index) error {
+	for _, index := range indexes {
+		exists := false
+		err := d.Read(ctx, func(tx sqlstore.Tx) error {
+			tx.Query(func(r sqlstore.Row) error { return r.Scan(&exists) }, `SELECT TRUE FROM sqlite_master WHERE type = 'index' AND name = ?`, index.Name)
+			return nil
+		})
+		if err == nil && !exists {
+			err = d.Write(ctx, func(tx sqlstore.Tx) error { tx.Exec(index.Create()); return nil })
+			time.Sleep(busyPoll)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *driver) enqueue(ctx context.Context, line chan<- *write, fn func(sqlstore.Tx) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	w := &write{fn: fn, done: make(chan struct{})}
+	w := &write{fn: fn, first: line == d.firsts, done: make(chan struct{})}
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-d.closed:
 		return errClosed
-	case d.writes <- w:
+	case <-time.After(queueWait):
+		return errQueued
+	case line <- w:
 		<-w.done
 		return w.err
 	}
@@ -135,19 +177,35 @@ func (d *driver) Write(ctx context.Context, fn func(sqlstore.Tx) error) error {
 func (d *driver) commitLoop() {
 	defer close(d.stopped)
 	for {
-		select {
-		case <-d.closed:
-			return
-		case w := <-d.writes:
-			batch, err := d.commit(w)
-			for _, w := range batch {
-				if err != nil {
-					w.err = err // even a refusal may rest on a write that is now undone
-				}
-				close(w.done)
+		w := d.waiting()
+		if w == nil {
+			select {
+			case <-d.closed:
+				return
+			case w = <-d.firsts:
+			case w = <-d.writes:
 			}
 		}
+		batch, err := d.commit(w)
+		for _, w := range batch {
+			if err != nil {
+				w.err = err // even a refusal may rest on a write that is now undone
+			}
+			close(w.done)
+		}
 	}
+}
+
+// waiting returns the write that is next in line, if there is one.
+func (d *driver) waiting() *write {
+	for _, line := range [...]chan *write{d.firsts, d.writes} {
+		select {
+		case w := <-line:
+			return w
+		default:
+		}
+	}
+	return nil
 }
 
 // commit runs w and whatever else is waiting, each in a savepoint.
@@ -158,15 +216,12 @@ func (d *driver) commit(w *write) (batch []*write, err error) {
 	if err := c.exec(`BEGIN IMMEDIATE`); err != nil {
 		return batch, err
 	}
-	for w != nil && err == nil {
-		if err = d.apply(w, len(batch) == 1); err != nil || len(batch) == maxBatch {
+	for began := time.Now(); ; batch = append(batch, w) {
+		if err = d.apply(w, len(batch) == 1); err != nil || w.first || len(batch) == maxBatch || time.Since(began) > maxBatchTime {
 			break
 		}
-		select {
-		case w = <-d.writes:
-			batch = append(batch, w)
-		default:
-			w = nil
+		if w = d.waiting(); w == nil {
+			break
 		}
 	}
 	var ports []int

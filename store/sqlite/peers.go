@@ -2,8 +2,8 @@ package sqlite
 
 import (
 	"context"
+	"errors"
 	"net"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -17,8 +17,10 @@ import (
 // forged one nothing.
 
 const (
-	renewEvery        = 30 * time.Second
-	topicsPerDatagram = 200
+	renewEvery = 30 * time.Second
+	// A listener sends itself this, to see that datagrams arrive.
+	probe     = "?"
+	probeWait = 3 * time.Second
 )
 
 var loopback = net.IPv4(127, 0, 0, 1)
@@ -62,20 +64,22 @@ func (p *peers) tell(ports []int, topics []string) {
 		if socket == nil || port == portOf(socket) {
 			continue
 		}
-		for some := range slices.Chunk(topics, topicsPerDatagram) {
-			_, _ = socket.WriteToUDP([]byte(strings.Join(some, " ")), &net.UDPAddr{IP: loopback, Port: port})
+		for _, payload := range sqlstore.Payloads(topics) {
+			_, _ = socket.WriteToUDP(payload, &net.UDPAddr{IP: loopback, Port: port})
 		}
 	}
 }
 
-func (d *driver) Listen(deliver func(topics []string)) {
+func (d *driver) Listen(deliver func(topics []string), arriving func(error)) {
 	socket := d.peers.open()
 	if socket == nil {
-		return // readers still recheck by themselves
+		arriving(errors.New("this process may not open a UDP port on 127.0.0.1"))
+		return
 	}
 	d.peers.mu.Lock()
 	d.peers.listened = true
 	d.peers.mu.Unlock()
+	probed := make(chan struct{}, 1)
 	go func() {
 		buffer := make([]byte, 16<<10)
 		for {
@@ -85,28 +89,47 @@ func (d *driver) Listen(deliver func(topics []string)) {
 				return
 			default:
 			}
-			if err == nil && n > 0 {
+			if string(buffer[:max(n, 0)]) == probe {
+				select {
+				case probed <- struct{}{}:
+				default:
+				}
+			} else if err == nil && n > 0 {
 				deliver(strings.Split(string(buffer[:n]), " "))
 			}
 		}
 	}()
 	go func() {
-		d.register(portOf(socket))
-		deliver(nil)
 		for {
+			err, again := d.register(portOf(socket)), renewEvery
+			if err == nil {
+				_, _ = socket.WriteTo([]byte(probe), socket.LocalAddr())
+				select {
+				case <-probed:
+				case <-time.After(probeWait):
+					err = errors.New("UDP datagrams to 127.0.0.1 are dropped")
+				}
+			}
 			select {
 			case <-d.closed:
 				return
-			case <-time.After(renewEvery):
-				d.register(portOf(socket))
+			default:
+			}
+			if arriving(err); err != nil {
+				again = probeWait
+			}
+			select {
+			case <-d.closed:
+				return
+			case <-time.After(again):
 			}
 		}
 	}()
 }
 
 // register also removes the ports of processes that died without a word.
-func (d *driver) register(port int) {
-	_ = d.Write(context.Background(), func(tx sqlstore.Tx) error {
+func (d *driver) register(port int) error {
+	return d.Write(context.Background(), func(tx sqlstore.Tx) error {
 		now := time.Now()
 		tx.Exec(`CREATE TABLE IF NOT EXISTS stretto_listeners (port INTEGER PRIMARY KEY, seen INTEGER NOT NULL)`)
 		tx.Exec(`DELETE FROM stretto_listeners WHERE seen < ?`, now.Add(-3*renewEvery).Unix())

@@ -5,6 +5,7 @@ package sqlite
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 
@@ -19,6 +20,8 @@ type Options struct {
 	// Codec, if set, encodes every stored value, for example to encrypt it.
 	// Ids, scopes, states and usage figures stay readable.
 	Codec converter.PayloadCodec
+	// Logger is told when notifications do not arrive. The default is slog's.
+	Logger *slog.Logger
 }
 
 // Open opens or creates the store at path, and migrates it. It takes at most one Options.
@@ -51,5 +54,5 @@ func open(ctx context.Context, path string, o Options) (*sqlstore.Handle, error)
 	if err != nil {
 		return nil, err
 	}
-	return sqlstore.Open(ctx, driver, sqlstore.Options{Codec: o.Codec})
+	return sqlstore.Open(ctx, driver, sqlstore.Options{Codec: o.Codec, Logger: o.Logger})
 }
