@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -14,6 +15,9 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
+	"github.com/stretto/stretto/internal/engine"
+	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/routine"
 	"github.com/stretto/stretto/store/postgres"
 )
 
@@ -45,7 +49,7 @@ func BenchmarkGrowth(b *testing.B) {
 		}
 		compare := func(name string, run func(*fixture, *client.Client)) {
 			best := [2]time.Duration{math.MaxInt64, math.MaxInt64}
-			for i := range 2 * 10 {
+			for i := range 2 * 30 {
 				began := time.Now()
 				run(stores[i%2], clients[i%2])
 				best[i%2] = min(best[i%2], time.Since(began))
@@ -172,4 +176,49 @@ func BenchmarkStoredText(b *testing.B) {
 		require.NoError(b, f.Fold(f.ctx, later()))
 		b.ReportMetric((used()-before)/float64(text.Load()), "stored-x")
 	})
+}
+
+// BenchmarkStreams times tokens from before their write to a reader that has opened the store
+// for itself, with 200 streams of 4 tokens a second, and counts PostgreSQL's notifications.
+func BenchmarkStreams(b *testing.B) {
+	const streams, tokens, gap = 200, 24, 250 * time.Millisecond
+	f := newFixture(b, "postgres")
+	f.Store = f.open(nil)
+	agents, attempts := f.client(nil), make([]protocol.Attempt, streams)
+	together(streams, func(i int) { attempts[i], _ = f.begin(f.send(fmt.Sprint("c", i), "go"), 1, 1) })
+	var notifications atomic.Int64
+	listener := must(pgx.Connect(f.ctx, f.address))
+	defer listener.Close(f.ctx)
+	must(listener.Exec(f.ctx, "LISTEN stretto"))
+	defer routine.Start(f.ctx, func(ctx context.Context) {
+		for listener.PgConn().WaitForNotification(ctx) == nil {
+			notifications.Add(1)
+		}
+	})()
+
+	began, delays := time.Now(), make([]time.Duration, streams*tokens)
+	together(2*streams, func(side int) {
+		i, n := side/2, 0
+		for ; side%2 == 0 && n < tokens; n++ {
+			time.Sleep(time.Until(began.Add(time.Second + time.Duration(n)*gap + time.Duration(i)*gap/streams)))
+			piece := engine.Piece{Delta: stretto.EventText, Text: time.Since(began).String()}
+			require.NoError(b, f.Do(f.ctx, engine.Append{Attempt: attempts[i], N: n + 1, Pieces: []engine.Piece{piece}}))
+		}
+		if side%2 == 0 {
+			return
+		}
+		for e, err := range agents.Events(f.ctx, attempts[i].Conversation, 0) {
+			if must(e, err).Type == stretto.EventText {
+				delays[i*tokens+n] = time.Since(began) - must(time.ParseDuration(e.Text))
+				if n++; n == tokens {
+					return
+				}
+			}
+		}
+	})
+	slices.Sort(delays)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(delays[len(delays)/2].Seconds()*1000, "median-ms")
+	b.ReportMetric(delays[len(delays)*99/100].Seconds()*1000, "p99-ms")
+	b.ReportMetric(float64(notifications.Load())/float64(len(delays)), "notifications/write")
 }

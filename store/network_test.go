@@ -129,8 +129,8 @@ func TestWhenOldConnectionsDieInSilenceEverythingHeals(t *testing.T) {
 }
 
 func TestATransactionThatIsCutOffLosesItsLock(t *testing.T) {
-	// "stretto_turns" is first sent while the server waits between requests, and the text in the middle of one.
-	for _, at := range []string{"INSERT INTO stretto_turns", "its last words"} {
+	// The first is in a reply, which leaves the server idle; the second is in the middle of a request.
+	for _, at := range []string{"SELECT 0", "its last words"} {
 		t.Run(at, func(t *testing.T) {
 			f := onPostgres(t)
 			network := newLink(f)

@@ -88,7 +88,8 @@ func (d *driver) Dialect() sqlstore.Dialect {
 		// Not to_regclass, whose cache may predate the lock that a transaction waited for.
 		HasTable: `SELECT TRUE FROM pg_catalog.pg_tables WHERE schemaname = current_schema() AND tablename = ?`,
 		ByIndex: `SELECT set_config('plan_cache_mode', 'force_custom_plan', TRUE), set_config('jit', 'off', TRUE),
-			set_config('enable_seqscan', 'off', TRUE), set_config('enable_bitmapscan', 'off', TRUE)`,
+			set_config('enable_seqscan', 'off', TRUE), set_config('enable_bitmapscan', 'off', TRUE),
+			set_config('enable_mergejoin', 'off', TRUE), set_config('enable_hashjoin', 'off', TRUE)`,
 		Impatient: `SET LOCAL lock_timeout = '1200ms'`, // autovacuum gives way after a second
 	}
 }
