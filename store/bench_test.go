@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -158,20 +159,14 @@ func BenchmarkStoredText(b *testing.B) {
 			if !f.isPostgres() {
 				return float64(f.number(`SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size`))
 			}
-			for _, table := range f.tables() {
-				f.exec(`VACUUM FULL ` + table) // leaves out the room that is free to be used again
-			}
+			f.exec(`VACUUM FULL ` + strings.Join(f.tables(), ", ")) // leaves out the room that is free to be used again
 			return float64(f.number(`SELECT SUM(pg_total_relation_size(relid)) FROM pg_stat_user_tables`))
 		}
-		var text atomic.Int64
-		play := func(name string, turns int) {
-			together(turns, func(i int) { text.Add(int64(len(f.stream(f.send(fmt.Sprint(name, i), "go"), 2000, 1)))) })
-		}
-		play("first", 1) // gives each table its first page
+		f.stream(f.send("first", "go"), 2000, 100) // gives each table its first page
 		require.NoError(b, f.Fold(f.ctx, later()))
+		var text atomic.Int64
 		before := used()
-		text.Store(0)
-		play("c", 12)
+		together(10, func(i int) { text.Add(int64(len(f.stream(f.send(fmt.Sprint("c", i), "go"), 2000, 1)))) })
 		b.ReportMetric((used()-before)/float64(text.Load()), "unfolded-x")
 		require.NoError(b, f.Fold(f.ctx, later()))
 		b.ReportMetric((used()-before)/float64(text.Load()), "stored-x")
