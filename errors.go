@@ -10,9 +10,9 @@ var (
 	ErrInvalid     = errors.New("invalid input")
 	ErrTooLarge    = errors.New("too large")
 	ErrNotFound    = errors.New("not found")
-	ErrConflict    = errors.New("conflict") // such as a second decision on one approval
-	ErrQueueFull   = errors.New("queue is full")
-	ErrUnavailable = errors.New("unavailable") // the store or Temporal cannot be reached
+	ErrConflict    = errors.New("conflict")      // such as a second decision on one approval
+	ErrQueueFull   = errors.New("queue is full") // or the client is overloaded; nothing was stored
+	ErrUnavailable = errors.New("unavailable")   // the store or Temporal cannot be reached
 )
 
 // ErrOutcomeUnknown is for a tool to wrap when it cannot tell whether its write

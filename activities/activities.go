@@ -19,6 +19,7 @@ import (
 	"github.com/stretto/stretto/internal/host"
 	"github.com/stretto/stretto/internal/modelstep"
 	"github.com/stretto/stretto/internal/observe"
+	"github.com/stretto/stretto/internal/propagation"
 	"github.com/stretto/stretto/internal/protocol"
 	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/internal/toolrun"
@@ -38,6 +39,8 @@ type Config struct {
 	Logger  *slog.Logger
 	Tracer  trace.Tracer
 	Metrics observe.Metrics
+
+	Propagators propagation.Propagators
 }
 
 // Activities are one worker's.
@@ -56,6 +59,7 @@ type Activities struct {
 func New(cfg Config) *Activities {
 	h := (&host.Host{
 		Store: cfg.DB, Agents: cfg.Agents, Settings: cfg.Settings, Worker: cfg.Worker, Logger: cfg.Logger, Tracer: cfg.Tracer, Metrics: cfg.Metrics,
+		Propagators: cfg.Propagators,
 	}).Start()
 	return &Activities{temporal: cfg.Temporal, host: h, steps: &modelstep.Stepper{Host: h}, calls: toolrun.New(h)}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/engine"
+	"github.com/stretto/stretto/internal/host"
 	"github.com/stretto/stretto/internal/observe"
 	"github.com/stretto/stretto/internal/outbox"
 	"github.com/stretto/stretto/internal/protocol"
@@ -24,9 +25,19 @@ import (
 const maxAnswer = 300 << 10
 
 func (a *Activities) look(ctx context.Context, ref protocol.Ref) (protocol.View, error) {
-	view, err := sqlstore.Read(ctx, a.host.Store, engine.Look{Ref: ref})
+	look := engine.Look{Ref: ref, Header: len(a.host.Propagators) > 0}
+	view, err := sqlstore.Read(ctx, a.host.Store, look)
 	if view.Remaining < 0 {
-		view, err = sqlstore.Apply(ctx, a.host.Store, engine.Expire{Ref: ref})
+		view, err = sqlstore.Apply(ctx, a.host.Store, engine.Expire(look))
+	}
+	// A turn that cannot act for its sender fails, rather than run for nobody.
+	if _, unreadable := a.host.Propagators.Into(ctx, view.Header); unreadable != nil {
+		turn := protocol.TurnRef{Ref: ref, Turn: view.Turn}
+		turn.Key = view.Key
+		if _, err = a.closeTurn(ctx, protocol.CloseTurn{TurnRef: turn, Status: stretto.StatusFailed, Error: host.Describe(unreadable)}); err != nil {
+			return view, errors.New(err.Error()) // no refusal: the workflow looks again
+		}
+		return a.look(ctx, ref)
 	}
 	if errors.Is(err, stretto.ErrNotFound) {
 		view, err = protocol.View{State: stretto.ConversationSettled, Closing: true}, nil
@@ -36,13 +47,23 @@ func (a *Activities) look(ctx context.Context, ref protocol.Ref) (protocol.View,
 }
 
 func (a *Activities) accept(ctx context.Context, in protocol.Request) (protocol.TurnRef, error) {
+	ref := protocol.Ref{Store: cmp.Or(in.Store, a.host.Store.ID()), Conversation: in.Conversation}
+	header, err := a.host.Propagators.Header(ctx)
+	if err != nil {
+		return protocol.TurnRef{}, typed(engine.Errorf(stretto.ErrInvalid, "%v", err))
+	}
+	if err := a.bind(ctx, ref, in.Firing); err != nil {
+		return protocol.TurnRef{}, typed(err)
+	}
 	receipt, err := sqlstore.Apply(ctx, a.host.Store, engine.Accept{
-		Ref:   protocol.Ref{Store: cmp.Or(in.Store, a.host.Store.ID()), Conversation: in.Conversation},
-		Queue: activity.GetInfo(ctx).TaskQueue, Agent: in.Agent, ID: in.ID, Scope: in.Scope,
-		Parts: []stretto.Part{{Type: stretto.PartText, Text: in.Text}}, Output: in.Output, Trace: observe.Inject(ctx),
+		Ref: ref, Queue: activity.GetInfo(ctx).TaskQueue, Agent: in.Agent, ID: in.ID, Scope: in.Scope, Firing: in.Firing,
+		Parts: []stretto.Part{{Type: stretto.PartText, Text: in.Text}}, Output: in.Output, Trace: observe.Inject(ctx), Header: header,
 	})
-	if err == nil {
+	switch {
+	case err == nil:
 		err = outbox.Send(ctx, a.temporal, receipt.Opener)
+	case errors.Is(err, engine.ErrStray):
+		err = cmp.Or(a.pause(ctx, in.Firing.Schedule, err), err)
 	}
 	return forTemporal(receipt.TurnRef, err)
 }
@@ -122,7 +143,12 @@ func (a *Activities) cancelCall(ctx context.Context, ref protocol.CallRef) error
 	return typed(a.host.Store.Do(ctx, engine.CancelCall(ref)))
 }
 
-func (a *Activities) cancelConversation(ctx context.Context, in protocol.Cancel) error {
+func (a *Activities) cancelConversation(ctx context.Context, in protocol.Cancel) (err error) {
+	if in.Key == 0 {
+		if in.Key, err = a.cancelledLife(ctx, in); err != nil {
+			return typed(err)
+		}
+	}
 	in.Once = activity.GetInfo(ctx).WorkflowExecution.RunID
 	return typed(a.host.Store.Do(ctx, engine.Cancel(in)))
 }

@@ -17,10 +17,12 @@ import (
 
 	"go.temporal.io/api/workflowservice/v1"
 	sdkclient "go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/workflow"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/outbox"
+	"github.com/stretto/stretto/internal/propagation"
 	"github.com/stretto/stretto/internal/protocol"
 	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/store"
@@ -32,6 +34,9 @@ type Options struct {
 	Store    *store.Store
 	// TaskQueue is where new conversations run. The default is "stretto".
 	TaskQueue string
+	// ContextPropagators are by default those that Temporal was dialled with. Set
+	// them only if it is a wrapper around the SDK's client.
+	ContextPropagators []workflow.ContextPropagator
 }
 
 // Client is safe for concurrent use. It holds nothing that needs closing.
@@ -40,6 +45,8 @@ type Client struct {
 	db       *sqlstore.Store
 	queue    string
 	wakes    outbox.Coalescer
+
+	propagators propagation.Propagators
 }
 
 // New returns a client.
@@ -48,6 +55,7 @@ func New(opts Options) (*Client, error) {
 		return nil, errors.New("stretto: client.Options needs Temporal and Store")
 	}
 	c := &Client{temporal: opts.Temporal, queue: cmp.Or(opts.TaskQueue, protocol.DefaultTaskQueue)}
+	c.propagators = propagation.Of(opts.Temporal, opts.ContextPropagators)
 	plain := sqlstore.Of(opts.Store)
 	c.db = plain.Relaying(func(entries []protocol.OutboxEntry) {
 		// The request is recorded, and a worker's sweep delivers what this cannot.
@@ -76,8 +84,10 @@ func (c *Client) Agents(ctx context.Context) ([]string, error) {
 }
 
 // Limits returns the deployment's limits, as its workers have announced them.
+// MaxMessageBytes is an agent's if that is higher, so that it bounds every message.
 func (c *Client) Limits(ctx context.Context) (stretto.Limits, error) {
 	catalog, err := c.db.Catalog(ctx, c.queue)
+	catalog.Limits.MaxMessageBytes = catalog.LargestMessage()
 	return catalog.Limits, err
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
@@ -19,13 +20,17 @@ import (
 )
 
 const (
-	schedulePrefix = "stretto-schedule/"
+	schedulePrefix = protocol.SchedulePrefix
 	// A schedule's message is kept in Temporal, not in the store.
 	maxScheduleText = 64 << 10
 )
 
 // Schedule sends one message to a conversation at each firing. It is a Temporal
 // Schedule. Set exactly one of Cron, Every and At.
+//
+// It belongs to one conversation, and takes that one's scope. If the conversation is
+// deleted, the next firing creates it anew with that scope; but if another has taken
+// the id, the schedule is paused.
 type Schedule struct {
 	ID           string        `json:"id"`
 	Conversation string        `json:"conversation"`
@@ -42,9 +47,11 @@ type Schedule struct {
 	At       time.Time     `json:"at,omitzero"`
 
 	Paused bool `json:"paused,omitempty"`
-	// Next and Fired are set by [Client.Schedules].
+	// Next, Fired and Problem are set by [Client.Schedules].
 	Next  time.Time `json:"next,omitzero"`
 	Fired int       `json:"fired,omitempty"`
+	// Problem says why a firing has paused it.
+	Problem string `json:"problem,omitempty"`
 }
 
 // CreateSchedule creates a schedule. An id that is taken is a [stretto.ErrConflict].
@@ -59,12 +66,19 @@ func (c *Client) CreateSchedule(ctx context.Context, s Schedule) error {
 	if len(s.Text) > maxScheduleText {
 		return engine.Errorf(stretto.ErrTooLarge, "a schedule's text has at most %d bytes", maxScheduleText)
 	}
-	err = c.db.Do(ctx, engine.Vet{
+	found, err := sqlstore.Apply(ctx, c.db, engine.Vet{
 		Ref: c.db.Ref(s.Conversation), Queue: c.queue, Agent: s.Agent, Scope: s.Scope,
 		Parts: []stretto.Part{{Type: stretto.PartText, Text: s.Text}},
 	})
 	if err != nil {
 		return err
+	}
+	request := protocol.Request{
+		Store: c.db.ID(), Conversation: s.Conversation, Agent: s.Agent, Text: s.Text, Scope: s.Scope,
+		Firing: &protocol.Firing{Life: found.Key, Scoped: true},
+	}
+	if found.Key != 0 {
+		request.Scope = found.Scope
 	}
 	_, err = c.temporal.ScheduleClient().Create(ctx, sdkclient.ScheduleOptions{
 		ID: schedulePrefix + s.ID, Spec: spec, Paused: s.Paused,
@@ -72,7 +86,7 @@ func (c *Client) CreateSchedule(ctx context.Context, s Schedule) error {
 		Overlap: enumspb.SCHEDULE_OVERLAP_POLICY_BUFFER_ONE,
 		Action: &sdkclient.ScheduleWorkflowAction{
 			ID: schedulePrefix + s.ID, Workflow: protocol.WorkflowSend, TaskQueue: c.queue,
-			Args: []any{protocol.Request{Store: c.db.ID(), Conversation: s.Conversation, Agent: s.Agent, Text: s.Text, Scope: s.Scope}},
+			Args: []any{request},
 		},
 	})
 	if err != nil {
@@ -129,7 +143,10 @@ func (c *Client) Schedules(ctx context.Context) ([]Schedule, error) {
 		if err != nil {
 			return nil, scheduleError(s.ID, err)
 		}
-		s.Paused, s.Fired, s.Next = d.Schedule.State.Paused, d.Info.NumActions, time.Time{}
+		s.Paused, s.Fired, s.Next, s.Problem = d.Schedule.State.Paused, d.Info.NumActions, time.Time{}, ""
+		if why, stray := strings.CutPrefix(d.Schedule.State.Note, protocol.StrayNote); stray {
+			s.Problem = why
+		}
 		if len(d.Info.NextActionTimes) > 0 && !s.Paused {
 			s.Next = d.Info.NextActionTimes[0]
 		}

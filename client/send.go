@@ -19,7 +19,8 @@ type Message struct {
 	// Agent answers this message and later ones. The default is the
 	// conversation's, or for a new one the worker's first.
 	Agent string
-	// ID makes sending safe to repeat: the same id gets the same turn.
+	// ID makes sending safe to repeat: the same id gets the same turn. With
+	// other content, it is a [stretto.ErrConflict].
 	ID   string
 	Mode stretto.Mode
 	// Scope is fixed by a conversation's first message. Later ones may repeat it or leave it out.
@@ -34,6 +35,7 @@ type Message struct {
 //
 // If the error is [stretto.ErrUnavailable], the message may have been stored,
 // and will then run when the outage ends. Give it an ID to send it again safely.
+// After [stretto.ErrQueueFull], which is also the answer to an overload, it has not been.
 func (c *Client) Send(ctx context.Context, conversation string, m Message) (*Turn, error) {
 	return c.send(ctx, conversation, "", m)
 }
@@ -48,13 +50,22 @@ func (c *Client) SendToTask(ctx context.Context, conversation, task string, m Me
 }
 
 func (c *Client) send(ctx context.Context, conversation, task string, m Message) (*Turn, error) {
+	header, err := c.propagators.Header(ctx)
+	if err != nil {
+		return nil, err
+	}
+	leave, err := c.wakes.Admit()
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
 	var parts []stretto.Part
 	if m.Text != "" {
 		parts = append(parts, stretto.Part{Type: stretto.PartText, Text: m.Text})
 	}
 	r, err := sqlstore.Apply(ctx, c.db, engine.Accept{
 		Ref: c.db.Ref(conversation), Task: task, Queue: c.queue, Parts: append(parts, m.Parts...),
-		Agent: m.Agent, ID: m.ID, Mode: m.Mode, Scope: m.Scope, Output: m.Output, Trace: observe.Inject(ctx),
+		Agent: m.Agent, ID: m.ID, Mode: m.Mode, Scope: m.Scope, Output: m.Output, Trace: observe.Inject(ctx), Header: header,
 	})
 	if err != nil {
 		return nil, err

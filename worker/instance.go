@@ -77,6 +77,7 @@ func (w *instance) join(ctx context.Context) error {
 			Idle: opts.Limits.IdleTimeout, Heartbeat: notice, Handover: opts.Limits.HandoverTimeout, SearchAttributes: opts.SearchAttributes,
 		},
 		Logger: opts.Logger, Tracer: opts.TracerProvider.Tracer(observe.Scope), Metrics: w.plugin.metrics,
+		Propagators: opts.ContextPropagators,
 	})
 	return nil
 }

@@ -10,8 +10,10 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/workflow"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/propagation"
 	"github.com/stretto/stretto/internal/text"
 	"github.com/stretto/stretto/store"
 )
@@ -27,6 +29,9 @@ type Options struct {
 	Agents []stretto.Agent
 	// Limits are the deployment's. Zero fields take their defaults.
 	Limits stretto.Limits
+	// ContextPropagators are by default those that Temporal was dialled with. Set
+	// them only if it is a wrapper around the SDK's client.
+	ContextPropagators []workflow.ContextPropagator
 
 	// SearchAttributes sets StrettoAgent, StrettoConversation and StrettoState on
 	// workflows. Register them in the namespace first, as keywords.
@@ -80,6 +85,7 @@ func (o Options) complete() (Options, error) {
 		}
 	}
 
+	o.ContextPropagators = propagation.Of(o.Temporal, o.ContextPropagators)
 	if o.Logger == nil {
 		o.Logger = slog.Default()
 	}

@@ -16,6 +16,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/stretto/stretto/internal/observe"
+	"github.com/stretto/stretto/internal/propagation"
 	"github.com/stretto/stretto/internal/protocol"
 	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/internal/sqlstore"
@@ -93,7 +94,7 @@ func (p *Plugin) StartWorker(ctx context.Context, in sdkworker.PluginStartWorker
 	if err := w.join(ctx); err != nil {
 		return fmt.Errorf("stretto: %w", err)
 	}
-	workflows.Register(versioned{in.WorkerRegistry, w.versioning, w.lease.Version})
+	workflows.Register(versioned{in.WorkerRegistry, w.versioning, w.lease.Version, p.opts.ContextPropagators})
 	w.activities.Register(in.WorkerRegistry)
 	if err := next(ctx, in); err != nil {
 		w.stop(func() {})
@@ -107,14 +108,16 @@ func (p *Plugin) StartWorker(ctx context.Context, in sdkworker.PluginStartWorker
 // tells them which version of their logic every worker can honour.
 type versioned struct {
 	workflows.Registry
-	behavior workflow.VersioningBehavior
-	common   func() protocol.Version
+	behavior    workflow.VersioningBehavior
+	common      func() protocol.Version
+	propagators propagation.Propagators
 }
 
 func (v versioned) RegisterWorkflowWithOptions(fn any, options workflow.RegisterOptions) {
 	options.VersioningBehavior = v.behavior
 	told := reflect.MakeFunc(reflect.TypeOf(fn), func(args []reflect.Value) []reflect.Value {
-		args[0] = reflect.ValueOf(workflow.WithValue(args[0].Interface().(workflow.Context), protocol.CommonVersionKey{}, v.common))
+		ctx := workflow.WithValue(args[0].Interface().(workflow.Context), propagation.Key{}, v.propagators)
+		args[0] = reflect.ValueOf(workflow.WithValue(ctx, protocol.CommonVersionKey{}, v.common))
 		return reflect.ValueOf(fn).Call(args)
 	})
 	v.Registry.RegisterWorkflowWithOptions(told.Interface(), options)

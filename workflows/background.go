@@ -14,7 +14,7 @@ import (
 // only if the worker that holds it dies.
 func backgroundToolWorkflow(ctx workflow.Context, in protocol.CallRef) (stretto.Outcome, error) {
 	var a protocol.Adoption
-	_, err := begin(ctx, func() status {
+	version, err := begin(ctx, func() status {
 		state := cmp.Or(string(a.Outcome), stateRunning)
 		return status{Conversation: in.Conversation, Agent: a.Agent, State: state, Calls: []callStatus{{protocol.CallID(in.Call), a.Call.Summary, state}}}
 	})
@@ -24,10 +24,18 @@ func backgroundToolWorkflow(ctx workflow.Context, in protocol.CallRef) (stretto.
 	if a, err = fromStore[protocol.Adoption](ctx, protocol.ActivityAdopt, in); err != nil {
 		return stretto.OutcomeCancelled, unlessGone(err)
 	}
+	ctx = actingFor(ctx, a.Header)
 	workflow.SetCurrentDetails(ctx, a.Call.Summary)
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		ctx.Done().Receive(ctx, nil)
 		_ = toStore(ctx, protocol.ActivityCancelCall, in) // the tool activity meets any refusal too
+	})
+	life, end := workflow.NewDisconnectedContext(ctx)
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		for wake := (protocol.Wake{}); !deletes(wake, in.Ref, version); {
+			workflow.GetSignalChannel(ctx, protocol.SignalWake).Receive(ctx, &wake)
+		}
+		end()
 	})
 
 	run := protocol.ToolInput{CallRef: in, NoOffload: true, Launched: true}
@@ -35,7 +43,10 @@ func backgroundToolWorkflow(ctx workflow.Context, in protocol.CallRef) (stretto.
 		run.Report = executeRemote(ctx, a)
 	}
 	for a.Outcome == "" {
-		s, err := runTool(detach(ctx), a.Call, run, a.Settings)
+		s, err := runTool(life, a.Call, run, a.Settings)
+		if life.Err() != nil {
+			return stretto.OutcomeCancelled, nil
+		}
 		if err != nil {
 			return stretto.OutcomeCancelled, unlessGone(err)
 		}

@@ -103,7 +103,7 @@ func (t *turn) launch(ctx workflow.Context, c protocol.Call, ref protocol.CallRe
 	}
 	child := protocol.Ref{Store: t.Store, Conversation: s.Subagent}
 	options := label{conversation: s.Subagent, state: string(stretto.TaskAccepted)}.child(protocol.ConversationWorkflow(s.Subagent), c.Summary, t.Settings)
-	if spawn(ctx, options, protocol.WorkflowSubagent, child) == nil {
+	if spawn(actingFor(ctx, nil), options, protocol.WorkflowSubagent, child) == nil {
 		return nil
 	}
 	return toStore(ctx, protocol.ActivityWake, child) // it is busy, or just closing

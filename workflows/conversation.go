@@ -65,7 +65,7 @@ func (c *conversation) reflect(ctx workflow.Context) {
 	in := protocol.Reflection{Ref: c.ref, Messages: c.view.Reflect}
 	in.Key = c.view.Key
 	options := c.label(stateRunning).child(protocol.ReflectionWorkflow(in.Conversation, in.Messages), "Reflection", c.view.Settings)
-	if err := spawn(ctx, options, protocol.WorkflowReflection, in); err != nil && !alreadyStarted(err) {
+	if err := spawn(actingFor(ctx, nil), options, protocol.WorkflowReflection, in); err != nil && !alreadyStarted(err) {
 		workflow.GetLogger(ctx).Warn("Cannot start a reflection", "error", err)
 	}
 }

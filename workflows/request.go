@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"cmp"
+	"strings"
 
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
@@ -15,7 +16,24 @@ func sendWorkflow(ctx workflow.Context, in protocol.Request) (protocol.TurnRef, 
 	if _, err := begin(ctx, func() status { return status{Conversation: in.Conversation, Agent: in.Agent, State: "sending"} }); err != nil {
 		return protocol.TurnRef{}, err
 	}
+	in.Firing = firing(ctx, in.Firing)
 	return accept(ctx, in)
+}
+
+var scheduledBy = temporal.NewSearchAttributeKeyKeyword("TemporalScheduledById")
+
+// firing adds to what a schedule knew when it was created. Temporal hands each
+// firing the last one's result, which names the life that it reached.
+func firing(ctx workflow.Context, created *protocol.Firing) *protocol.Firing {
+	f := cmp.Or(created, &protocol.Firing{})
+	if f.Schedule, _ = workflow.GetTypedSearchAttributes(ctx).GetKeyword(scheduledBy); !strings.HasPrefix(f.Schedule, protocol.SchedulePrefix) {
+		return nil
+	}
+	var last protocol.TurnRef
+	if workflow.HasLastCompletionResult(ctx) && workflow.GetLastCompletionResult(ctx, &last) == nil {
+		f.Life = last.Key
+	}
+	return f
 }
 
 // accept takes its defaults from the first run's id, which a retry or a reset keeps.

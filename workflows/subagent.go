@@ -94,8 +94,10 @@ func (s *subagent) continuation(ctx workflow.Context, n int) {
 		switch {
 		case !admitted:
 			state := s.view.Task
+			first := protocol.TurnRef{Ref: s.ref, Turn: n}
+			first.Key = s.view.Key
 			var err error
-			admitted, err = fromStore[bool](ctx, protocol.ActivityAdmit, protocol.TurnRef{Ref: s.ref, Turn: n})
+			admitted, err = fromStore[bool](ctx, protocol.ActivityAdmit, first)
 			s.failure = unlessGone(err)
 			s.stale = s.stale || admitted || err != nil || state != stretto.TaskQueued
 		case s.view.Turn != 0:

@@ -27,6 +27,8 @@ type supervisor struct {
 	shown label
 	// sender is the store of the latest wake that named one.
 	sender string
+	read   int // how many wakes
+	woken  []protocol.Woken
 
 	wakes     workflow.ReceiveChannel
 	stale     bool // something has happened since the last look began
@@ -74,14 +76,13 @@ func (s *supervisor) look(ctx workflow.Context) error {
 	defer func() { s.looking = false }()
 	if ctx.Err() != nil && !s.cancelled {
 		s.cancelled = true
-		if err := unlessGone(toStore(ctx, protocol.ActivityCancelConversation, protocol.Cancel{Ref: s.ref})); err != nil {
+		s.readWakes()
+		if err := unlessGone(toStore(ctx, protocol.ActivityCancelConversation, protocol.Cancel{Ref: s.ref, Woken: s.woken})); err != nil {
 			return err
 		}
 	}
 	s.stale = false
-	for wake := (protocol.Wake{}); s.wakes.ReceiveAsync(&wake); wake = (protocol.Wake{}) {
-		s.sender = cmp.Or(wake.Store, s.sender)
-	}
+	s.readWakes()
 	if s.view.State == stretto.ConversationSettled { // it has no work left in the old store, if that was another
 		s.ref.Store = cmp.Or(s.sender, s.ref.Store)
 	}
@@ -100,6 +101,16 @@ func (s *supervisor) look(ctx workflow.Context) error {
 	s.view = view
 	s.looks++
 	return err
+}
+
+// readWakes notes which store and which life each wake was for.
+func (s *supervisor) readWakes() {
+	for wake := (protocol.Wake{}); s.wakes.ReceiveAsync(&wake); wake = (protocol.Wake{}) {
+		s.read, s.sender = s.read+1, cmp.Or(wake.Store, s.sender)
+		if wake.Store != "" && (len(s.woken) == 0 || s.woken[len(s.woken)-1].Key != wake.Key) {
+			s.woken = append(s.woken, protocol.Woken{Wake: s.read, Key: wake.Key})
+		}
+	}
 }
 
 // alarm has the supervisor look again within d. A timer that would fire sooner
@@ -123,7 +134,7 @@ func (s *supervisor) runTurn(ctx workflow.Context) {
 	in.Key = s.view.Key
 	options := s.label(stateRunning).child(protocol.TurnWorkflow(in.Conversation, in.Turn), fmt.Sprintf("Turn %d", in.Turn), in.Settings)
 	options.ParentClosePolicy = enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL // so terminating the parent cancels it at once
-	child := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, options), protocol.WorkflowTurn, in)
+	child := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(actingFor(ctx, s.view.Header), options), protocol.WorkflowTurn, in)
 	over := func() bool { return s.view.Turn != in.Turn || s.view.Key != in.Key }
 	if workflow.Await(ctx, func() bool { return child.IsReady() || over() }) != nil || over() {
 		s.restarts = 0

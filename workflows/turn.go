@@ -23,10 +23,10 @@ type turn struct {
 
 func turnWorkflow(ctx workflow.Context, in protocol.TurnInput) (stretto.Status, error) {
 	t := &turn{TurnInput: in, wakes: map[int]int{}, message: &message{}}
-	if err := t.setup(ctx); err != nil {
+	work, stop := workflow.WithCancel(ctx)
+	if err := t.setup(ctx, stop); err != nil {
 		return "", err
 	}
-	work, stop := workflow.WithCancel(ctx)
 	end, err := t.run(work)
 	if workflow.IsContinueAsNewError(err) {
 		return "", err
@@ -111,7 +111,7 @@ func (t *turn) close(ctx workflow.Context, end protocol.StepResult, err error) (
 	return end.Status, nil
 }
 
-func (t *turn) setup(ctx workflow.Context) (err error) {
+func (t *turn) setup(ctx workflow.Context, stop func()) (err error) {
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		seals := workflow.GetSignalChannel(ctx, protocol.SignalSeal)
 		for {
@@ -126,6 +126,9 @@ func (t *turn) setup(ctx workflow.Context) (err error) {
 			var wake protocol.Wake
 			wakes.Receive(ctx, &wake)
 			t.wakes[wake.Call]++
+			if deletes(wake, t.Ref, t.version) {
+				stop()
+			}
 		}
 	})
 	t.shown = t.label(stateRunning) // as its parent started it

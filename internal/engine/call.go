@@ -201,7 +201,8 @@ type CallView struct {
 	Stage   CallStage
 	Invalid string // why it cannot run
 	Trace   string
-	Awaits  []int // the tasks that wait_tasks waits for
+	Header  protocol.Header // its turn's
+	Awaits  []int           // the tasks that wait_tasks waits for
 
 	Remote          bool // a BackgroundTool workflow executes it
 	Owner, Token    string
@@ -214,7 +215,7 @@ type CallView struct {
 	Status  protocol.CallStatus
 }
 
-// GetCall reads a call. Only a Full read sets Arguments and Orphaned.
+// GetCall reads a call. Only a Full read sets Arguments, Header and Orphaned.
 type GetCall struct {
 	protocol.CallRef
 	Full bool
@@ -224,7 +225,9 @@ func (in GetCall) read(s *state, c *Conversation) CallView {
 	k := s.call(c, in.Call)
 	v := s.viewCall(c, k)
 	if in.Full && v.Stage != Done {
+		s.expect(c, kindHeader, k.Turn, 1) // with the arguments
 		v.Arguments, v.Orphaned = s.arguments(c, k), v.Stage == Running && !v.Remote && !s.alive(k.Owner)
+		v.Header = s.header(c, k.Turn)
 	}
 	return v
 }

@@ -31,7 +31,7 @@ func (s *state) cancelTurn(c *Conversation, n int) {
 		return
 	}
 	c.Cancelling = true
-	s.post(c, protocol.OutboxEntry{Workflow: protocol.TurnWorkflow(c.ID, n), Cancel: true})
+	s.post(c, protocol.OutboxEntry{Workflow: protocol.TurnWorkflow(c.ID, n), Cancel: true, Wake: protocol.Wake{Deleted: c.Key}})
 	s.stopCalls(c)
 	if !c.Begun {
 		s.finishTurn(c, cancelled)
@@ -89,12 +89,22 @@ func (s *state) cancelCall(c *Conversation, k *call) {
 	case k.Remote != nil && k.Token == "":
 		s.finishCall(c, k, Result{Result: prompts.CancelledUnstarted})
 	case k.Remote != nil:
-		s.cancelRemote(c, k)
+		s.post(c, protocol.OutboxEntry{Workflow: protocol.CallWorkflow(c.ID, k.Policy.N), Cancel: true})
 	}
 }
 
-func (s *state) cancelRemote(c *Conversation, k *call) {
-	s.post(c, protocol.OutboxEntry{Workflow: protocol.CallWorkflow(c.ID, k.Policy.N), Cancel: true})
+// Spared reports whether a conversation has a turn or a call of this number that
+// nobody has cancelled. A cancel for its workflow id is then an earlier life's.
+type Spared struct {
+	protocol.Ref
+	Turn, Call int
+}
+
+func (in Spared) read(s *state, c *Conversation) bool {
+	if in.Call != 0 {
+		return !s.call(c, in.Call).Cancel
+	}
+	return s.turn(c, in.Turn).Status != stretto.StatusCancelled && (c.Active != in.Turn || !c.Cancelling)
 }
 
 // CancelTask cancels a task with its descendants. A quiet cancel is the
@@ -187,16 +197,18 @@ func (Delete) apply(s *state, root *Conversation) (None, error) {
 		if c.Busy || !c.isSubagent() {
 			s.signal(c, protocol.ConversationWorkflow(c.ID))
 		}
+		deleted := protocol.Wake{Deleted: c.Key}
 		if c.Active != 0 {
-			s.signal(c, protocol.TurnWorkflow(c.ID, c.Active))
+			s.post(c, protocol.OutboxEntry{Workflow: protocol.TurnWorkflow(c.ID, c.Active), Wake: deleted})
 		}
 		for i := range c.Step.Calls {
 			s.notify(CallTopic(c.Key, c.Step.First+i))
 		}
 		for _, n := range c.Background {
 			s.notify(CallTopic(c.Key, n))
-			if k := s.call(c, n); k.Remote != nil { // nothing of it watches the store
-				s.cancelRemote(c, k)
+			s.post(c, protocol.OutboxEntry{Workflow: protocol.CallWorkflow(c.ID, n), Wake: deleted})
+			if k := s.call(c, n); k.Remote != nil && k.Token != "" { // nothing of it watches the store
+				s.post(c, protocol.OutboxEntry{Workflow: protocol.CallWorkflow(c.ID, n), Cancel: true, Run: k.Token})
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -22,6 +23,8 @@ type AgentLimits struct {
 	MaxQueuedMessages int `json:"max_queued_messages"`
 	MaxActiveTasks    int `json:"max_active_tasks"`
 	MaxShownBytes     int `json:"max_shown_bytes"`
+	// MaxMessageBytes is zero if a worker of the first release has published the agent.
+	MaxMessageBytes int `json:"max_message_bytes,omitempty"`
 }
 
 // NewCatalog lists agents that have all their limits. The first is the default.
@@ -34,7 +37,7 @@ func NewCatalog(agents []stretto.Agent, limits stretto.Limits) Catalog {
 }
 
 func limitsOf(l stretto.Limits) *AgentLimits {
-	return &AgentLimits{l.MaxQueuedMessages, l.MaxActiveTasks, l.MaxShownBytes}
+	return &AgentLimits{l.MaxQueuedMessages, l.MaxActiveTasks, l.MaxShownBytes, l.MaxMessageBytes}
 }
 
 func (s *state) catalog(queue string) Catalog {
@@ -67,6 +70,26 @@ func (c Catalog) checkAgent(queue, agent string) error {
 	}
 	return Errorf(stretto.ErrInvalid, "unknown agent %q; did you mean %q? Task queue %q has: %s",
 		agent, text.Nearest(agent, c.Names()), queue, strings.Join(c.Names(), ", "))
+}
+
+func (c Catalog) maxMessageBytes(agent string) int {
+	return cmp.Or(c.limits(cmp.Or(agent, c.Default)).MaxMessageBytes, c.Limits.MaxMessageBytes)
+}
+
+func (c Catalog) checkSize(agent string, parts []stretto.Part) error {
+	if size, limit := Size(parts), c.maxMessageBytes(agent); size > limit {
+		return Errorf(stretto.ErrTooLarge, "the message has %d bytes; max_message_bytes is %d", size, limit)
+	}
+	return nil
+}
+
+// LargestMessage is the deployment's max_message_bytes, or an agent's if that is higher.
+func (c Catalog) LargestMessage() int {
+	most := c.Limits.MaxMessageBytes
+	for agent := range c.Agents {
+		most = max(most, c.maxMessageBytes(agent))
+	}
+	return most
 }
 
 // Beside returns the catalog with the agents that only another has.

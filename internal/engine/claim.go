@@ -84,6 +84,7 @@ type Adopt struct {
 
 func (in Adopt) apply(s *state, c *Conversation) (a protocol.Adoption, _ error) {
 	k := s.call(c, in.Call)
+	s.expect(c, kindHeader, k.Turn, 1)
 	if k.State == Running && k.Remote != nil && (k.Token == "" || k.Token == in.Token || s.survivesItsWorker(c, k)) {
 		if k.Token != in.Token {
 			k.Token, k.Executions = in.Token, k.Executions+1
@@ -91,7 +92,7 @@ func (in Adopt) apply(s *state, c *Conversation) (a protocol.Adoption, _ error) 
 		a.Remote, a.Token, a.Key, a.Arguments = k.Remote, in.Token, s.viewCall(c, k).IdempotencyKey, s.arguments(c, k)
 		a.Remaining = max(k.Started.add(k.Policy.Timeout).sub(s.now), time.Second)
 	}
-	a.Call, a.Agent, a.Task, a.Outcome = k.Policy, k.Agent, k.Task, k.Outcome
+	a.Call, a.Agent, a.Task, a.Outcome, a.Header = k.Policy, k.Agent, k.Task, k.Outcome, s.header(c, k.Turn)
 	return a, nil
 }
 

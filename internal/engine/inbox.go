@@ -2,7 +2,9 @@ package engine
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -22,18 +24,32 @@ type Accept struct {
 	Scope  stretto.Scope
 	Output json.RawMessage
 	Trace  string
+	Header protocol.Header
+	Firing *protocol.Firing // if a schedule sends it
 }
 
 // Receipt is the turn that a message was given.
 type Receipt struct {
 	protocol.TurnRef
 	Task string `json:"task,omitempty"`
+	// Digest is of what the message said. The first release kept none.
+	Digest string `json:"digest,omitempty"`
 	// Opener must reach Temporal before the sender is acknowledged.
 	Opener protocol.OutboxEntry `json:"-"`
 }
 
 func (m Accept) apply(s *state, c *Conversation) (r Receipt, err error) {
-	switch m.Parts, err = m.check(); {
+	if m.Parts, err = m.check(); err != nil {
+		return r, err
+	}
+	if c != nil && m.ID != "" {
+		r = get[Receipt](s, Key{Kind: KindReceipt, Conv: c.Key, Name: m.ID})
+	}
+	repeat := r.Turn != 0
+	if !repeat {
+		err = checkFiring(m.Firing, m.Conversation, m.Scope, c)
+	}
+	switch {
 	case err != nil:
 	case c == nil && m.Task != "":
 		err = errNoConversation(m.Conversation)
@@ -42,23 +58,35 @@ func (m Accept) apply(s *state, c *Conversation) (r Receipt, err error) {
 	case len(m.Scope) > 0:
 		err = requireScope(c, m.Scope)
 	}
+	switch {
+	case err != nil:
+	case !repeat:
+		if r, err = s.route(c, m); m.ID != "" {
+			r.Digest = m.digest()
+			s.put(Key{Kind: KindReceipt, Conv: c.Key, Name: m.ID}, new(r))
+		}
+	case r.Digest != "" && r.Digest != m.digest():
+		err = Errorf(stretto.ErrConflict, "message id %q was given to another message, which is turn %d; give each message an id of its own", m.ID, r.Turn)
+	}
 	if err != nil {
 		return r, err
 	}
-	key := Key{Kind: KindReceipt, Conv: c.Key, Name: m.ID}
-	if m.ID != "" && c.Turns > 0 {
-		r = get[Receipt](s, key)
-	}
-	if r.Turn == 0 {
-		if r, err = s.route(c, m); err != nil {
-			return r, err
-		}
-		if m.ID != "" {
-			s.put(key, new(r))
-		}
-	}
 	r.Opener = s.conversation(r.Conversation).Opener(s.Store)
 	return r, nil
+}
+
+// digest covers what the sender asked for. It leaves out what differs between two
+// tries of one message, such as its trace, its header and the layout of its schema.
+func (m Accept) digest() string {
+	var output any
+	_ = json.Unmarshal(m.Output, &output) // check has parsed it, if there is one
+	h := sha256.New()
+	_ = json.NewEncoder(h).Encode([]any{m.Task, m.Agent, cmp.Or(m.Mode, stretto.Queue), output})
+	for _, p := range m.Parts {
+		fmt.Fprintf(h, "%q %q %d %d %s", p.MediaType, p.Name, len(p.Text), len(p.Data), p.Text)
+		h.Write(p.Data)
+	}
+	return fmt.Sprintf("%x", h.Sum(nil)[:16])
 }
 
 func (s *state) create(id, queue string, scope stretto.Scope) *Conversation {
@@ -79,14 +107,14 @@ func (s *state) route(c *Conversation, m Accept) (r Receipt, err error) {
 		s.Expect(served)
 	}
 	catalog := s.catalog(c.Queue)
-	if size := Size(m.Parts); size > catalog.Limits.MaxMessageBytes {
-		return r, Errorf(stretto.ErrTooLarge, "the message has %d bytes; max_message_bytes is %d", size, catalog.Limits.MaxMessageBytes)
-	}
 	if r.Task = cmp.Or(m.Task, c.Focus); r.Task != "" {
 		r.TurnRef, err = s.routeToTask(c, r.Task, m)
 		return r, err
 	}
 	if err := catalog.checkAgent(c.Queue, m.Agent); err != nil {
+		return r, err
+	}
+	if err := catalog.checkSize(cmp.Or(m.Agent, c.Agent), m.Parts); err != nil {
 		return r, err
 	}
 	if c.Agent = cmp.Or(m.Agent, c.Agent); c.Agent == "" && s.exists(served) {
@@ -102,6 +130,9 @@ func (s *state) routeToTask(c *Conversation, path string, m Accept) (ref protoco
 		return ref, Errorf(stretto.ErrConflict, "the subagent that started task %s has finished; send the message to that one", path)
 	}
 	child, err := s.continuable(owner, tk)
+	if err == nil {
+		err = s.catalog(c.Queue).checkSize(child.Agent, m.Parts)
+	}
 	if err != nil {
 		return ref, err
 	}
@@ -140,6 +171,7 @@ func (s *state) enqueue(c *Conversation, m Accept, r *continuation) (protocol.Tu
 	} else {
 		tn := s.newTurn(c, stretto.CauseMessage)
 		tn.Inbox, tn.Output, tn.Trace, tn.Urgent = inbox, m.Output, m.Trace, m.Mode == stretto.Interrupt
+		s.putHeader(c.key(kindHeader, tn.N), m.Header)
 		if n = tn.N; r != nil {
 			tn.Continuation, tn.ContinuationOf = r, n
 		}

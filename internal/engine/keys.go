@@ -44,6 +44,9 @@ const (
 	kindMemory    Kind = "memory"    // request.Memory
 	kindRequest   Kind = "request"   // storedRequest, by step and turn
 	kindPiece     Kind = "piece"     // a request.Frame or one of its long texts, by digest
+
+	kindHeader       Kind = "header"        // protocol.Header, by turn
+	kindReportHeader Kind = "report_header" // that of a subagent's report, by inbox entry
 )
 
 func (c *Conversation) key(kind Kind, n int) Key { return Key{Kind: kind, Conv: c.Key, N: int64(n)} }

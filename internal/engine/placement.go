@@ -32,7 +32,7 @@ func (in Move) apply(s *state, root *Conversation) (None, error) {
 // Opener wakes the conversation's workflow, and starts it if none is running.
 func (c *Conversation) Opener(store string) protocol.OutboxEntry {
 	e := protocol.OutboxEntry{Workflow: protocol.ConversationWorkflow(c.ID), Start: protocol.WorkflowConversation, Queue: c.Queue}
-	e.Wake.Store, e.Input.Store, e.Input.Conversation = store, store, c.ID
+	e.Wake.Store, e.Wake.Key, e.Input.Store, e.Input.Conversation = store, c.Key, store, c.ID
 	if c.isSubagent() {
 		e.Start = protocol.WorkflowSubagent
 	}
@@ -41,8 +41,9 @@ func (c *Conversation) Opener(store string) protocol.OutboxEntry {
 
 // Placement is the workflows that a conversation needs while it has work.
 type Placement struct {
-	Ref     protocol.Ref
-	Updated time.Time
+	Ref              protocol.Ref
+	Turn             int // the current one
+	Created, Updated time.Time
 	// Unread: its current turn has not begun, so the signal may have been lost.
 	Unread bool
 	// Opener and Calls start its own workflow and those of its background calls.
@@ -53,7 +54,7 @@ type Placement struct {
 // Placement says what the sweep is to check.
 func (c *Conversation) Placement(store string) Placement {
 	p := Placement{
-		Ref: c.Ref(store), Updated: c.Updated.time(),
+		Ref: c.Ref(store), Turn: c.Active, Created: c.Created.time(), Updated: c.Updated.time(),
 		Unread: c.Active != 0 && !c.Begun && c.Slot == "", Opener: c.Opener(store),
 	}
 	for _, n := range c.Background {

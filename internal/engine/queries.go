@@ -67,10 +67,16 @@ func (GetConversation) read(s *state, c *Conversation) stretto.Conversation {
 }
 
 // Look reads what a Conversation or Subagent workflow acts on. If Remaining is negative, [Expire] is due.
-type Look struct{ protocol.Ref }
+type Look struct {
+	protocol.Ref
+	Header bool // whether to read the turn's, which takes a round trip
+}
 
-func (Look) read(s *state, c *Conversation) protocol.View {
+func (in Look) read(s *state, c *Conversation) protocol.View {
 	v := protocol.View{Key: c.Key, Agent: c.Agent, State: c.State(), Turn: c.Active, Tasks: len(c.Live), Closing: c.Closing, Remaining: s.remaining(c)}
+	if in.Header && c.Active != 0 {
+		v.Header = s.header(c, c.Active)
+	}
 	if c.isSubagent() {
 		_, tk := s.parent(c)
 		if v.Task = tk.State; c.Continuation != 0 {

@@ -82,6 +82,7 @@ type Begun struct {
 	Scope     stretto.Scope
 	Output    json.RawMessage
 	Trace     string
+	Header    protocol.Header
 	FirstCall int
 	Subagent  bool
 	// Overlap is how much sooner the step before ended than if its calls had
@@ -112,6 +113,7 @@ func (in BeginStep) apply(s *state, c *Conversation) (b Begun, _ error) {
 		s.expect(c, kindInbox, e.N, 1)
 	}
 	s.expect(c, kindMemory, 0, 1)
+	s.expect(c, kindHeader, at.Turn, 1)
 	s.expect(c, kindResult, c.Step.First, c.Step.Calls)
 	tn := s.turn(c, at.Turn)
 	p, err := in.Policy(tn.Agent)
@@ -137,6 +139,7 @@ func (in BeginStep) apply(s *state, c *Conversation) (b Begun, _ error) {
 	s.emit(c, stretto.Event{Type: stretto.EventStepStarted, Turn: at.Turn, Step: at.Step, Model: p.Model})
 	b.Scope, b.Output, b.Trace, b.FirstCall, b.Subagent = c.Scope, tn.Output, tn.Trace, c.Step.First, c.isSubagent()
 	b.Messages, b.Summarised, b.Tokens, b.TokensAt = c.Messages, c.Summarised, c.Tokens, c.TokensAt
+	b.Header = s.header(c, at.Turn)
 	b.Memory = get[request.Memory](s, c.key(kindMemory, 0))
 	return b, nil
 }

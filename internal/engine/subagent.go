@@ -29,6 +29,7 @@ func (in Delegate) apply(s *state, c *Conversation) (CallView, error) {
 	if !s.prepare(c, k, in.Checked) {
 		return s.viewCall(c, k), nil
 	}
+	s.expect(c, kindHeader, k.Turn, 1)
 	child, err := in.subagent(s, c, k)
 	if err != nil {
 		return CallView{}, err
@@ -38,7 +39,7 @@ func (in Delegate) apply(s *state, c *Conversation) (CallView, error) {
 		r.Caller = in.Call
 	}
 	s.emit(c, k.event(stretto.EventToolStarted))
-	first, err := s.enqueue(child, Accept{Parts: []stretto.Part{{Type: stretto.PartText, Text: in.Text}}, Trace: in.Trace}, r)
+	first, err := s.enqueue(child, Accept{Parts: []stretto.Part{{Type: stretto.PartText, Text: in.Text}}, Trace: in.Trace, Header: s.header(c, k.Turn)}, r)
 	_, k.Subagent = protocol.Parent(child.ID)
 	k.Continuation = first.Turn
 	if s.wait(c, k, protocol.WaitSubagent, 0); in.Background {
@@ -167,11 +168,13 @@ func (s *state) reportToParent(c *Conversation, r *continuation) {
 		}
 		return
 	}
+	s.expect(c, kindHeader, r.Last, 1)
 	answer := prompts.Page(s.answer(c, r.Last).Text, 0, s.catalog(c.Queue).limits(parent.Agent).MaxShownBytes, "task", protocol.TaskID(tk.N))
 	if r.Error != "" {
 		answer = strings.TrimSpace(answer + "\n\n(" + r.Error + ")")
 	}
 	s.report(parent, tk, r.End, []stretto.Part{{Type: stretto.PartResult, Tool: "run_agent", Outcome: outcomeOf(r.End), Text: answer}}, r.Quiet)
+	s.putHeader(parent.key(kindReportHeader, parent.Inbox), s.header(c, r.Last))
 }
 
 // outcomeOf is the outcome of a call whose continuation is in that state.

@@ -59,17 +59,21 @@ func (s *state) wakeUp(c *Conversation) bool {
 	output := s.turn(c, cmp.Or(c.Continuation, c.Turns)).Output
 	tn := s.newTurn(c, stretto.CauseTask)
 	tn.ContinuationOf, tn.Output = c.Continuation, output
+	s.putHeader(c.key(kindHeader, tn.N), s.wakingHeader(c))
 	c.Active, c.Busy, c.Wakeups = tn.N, true, c.Wakeups+1
 	return true
 }
 
-func (c *Conversation) wakingTask() int {
+func (c *Conversation) wakingTask() int { return c.waking().Task }
+
+// waking is the first report that calls for a wake-up, if any does.
+func (c *Conversation) waking() entry {
 	for _, e := range c.Undelivered {
 		if e.Task != 0 && !e.Quiet {
-			return e.Task
+			return e
 		}
 	}
-	return 0
+	return entry{}
 }
 
 func (s *state) beginTurn(c *Conversation, tn *turn, p Policy) {

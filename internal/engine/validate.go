@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -52,17 +53,24 @@ func CheckScope(scope stretto.Scope) error {
 func Storable(s string) bool { return utf8.ValidString(s) && !strings.ContainsRune(s, 0) }
 
 // Vet refuses a message that [Accept] would refuse for what it says, and stores nothing.
+// Its result is the conversation, or the zero value if there is none yet.
 type Vet Accept
 
-func (in Vet) apply(s *state, c *Conversation) (None, error) {
+func (in Vet) apply(s *state, c *Conversation) (found Conversation, _ error) {
+	if c != nil {
+		found = *c
+	}
 	_, err := Accept(in).check()
+	if err == nil {
+		err = s.catalog(in.Queue).checkSize(cmp.Or(in.Agent, found.Agent), in.Parts)
+	}
 	if err == nil {
 		err = s.catalog(in.Queue).checkAgent(in.Queue, in.Agent)
 	}
 	if err == nil && c != nil && len(in.Scope) > 0 {
 		err = requireScope(c, in.Scope)
 	}
-	return None{}, err
+	return found, err
 }
 
 func (Vet) takesNewIDs()    {}
@@ -82,6 +90,13 @@ func (m Accept) check() (parts []stretto.Part, _ error) {
 		return nil, Errorf(stretto.ErrInvalid, "mode %q is not queue, steer or interrupt", text.Clip(string(m.Mode), maxID))
 	case len(m.Parts) > maxParts:
 		return nil, Errorf(stretto.ErrTooLarge, "a message has at most %d parts", maxParts)
+	}
+	header := 0
+	for name, value := range m.Header {
+		header += len(name) + len(value)
+	}
+	if header > maxHeaderBytes {
+		return nil, Errorf(stretto.ErrTooLarge, "the sender's propagated context has %d bytes; the limit is %d", header, maxHeaderBytes)
 	}
 	if err := schema.Check(m.Output); err != nil {
 		return nil, Errorf(stretto.ErrInvalid, "output: %v", err)

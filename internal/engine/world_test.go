@@ -144,7 +144,7 @@ func (w *world) interfere(c *Conversation) {
 		send(w, Focus{Ref: ref, Path: pick(w, task, "")})
 	case 5:
 		w.now = w.now.Add(time.Hour)
-		send(w, Expire{ref})
+		send(w, Expire{Ref: ref})
 	case 6:
 		send(w, Watch{TurnRef: turn, Workflow: "watcher"})
 	case 7:

@@ -20,6 +20,7 @@ import (
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/observe"
+	"github.com/stretto/stretto/internal/propagation"
 	"github.com/stretto/stretto/internal/protocol"
 	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/internal/sqlstore"
@@ -37,6 +38,8 @@ type Host struct {
 	Logger  *slog.Logger
 	Tracer  trace.Tracer
 	Metrics observe.Metrics
+	// Propagators give a context the values of a turn's sender.
+	Propagators propagation.Propagators
 
 	// Life ends only when the drain does, and Serving when it begins.
 	Life, Serving   context.Context

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"go.temporal.io/api/serviceerror"
@@ -22,26 +23,31 @@ const (
 	width = 8
 )
 
-// Send delivers one entry. A workflow that has closed, and is not to be
-// started, needs none.
+// Send delivers a wake. A workflow that has closed, and is not to be started, needs none.
+//
+// None of ctx's values go with it: a workflow serves every sender, and so must
+// not be opened with the propagated context of one.
 func Send(ctx context.Context, temporal client.Client, n protocol.OutboxEntry) error {
-	ctx, cancel := context.WithTimeout(ctx, Timeout)
-	defer cancel()
+	ctx, done := context.WithTimeout(valueless{ctx}, Timeout)
+	defer done()
 	var err error
-	switch {
-	case n.Start != "":
+	if n.Start == "" {
+		err = unlessClosed(temporal.SignalWorkflow(ctx, n.Workflow, "", protocol.SignalWake, n.Wake))
+	} else {
 		options := client.StartWorkflowOptions{TaskQueue: n.Queue}
 		_, err = temporal.SignalWithStartWorkflow(ctx, n.Workflow, protocol.SignalWake, n.Wake, options, n.Start, n.Input)
-	case n.Cancel:
-		err = temporal.CancelWorkflow(ctx, n.Workflow, "")
-	default:
-		err = temporal.SignalWorkflow(ctx, n.Workflow, "", protocol.SignalWake, n.Wake)
 	}
-	if _, closed := errors.AsType[*serviceerror.NotFound](err); closed && n.Start == "" {
+	// A run that takes no more signals has wakes that it has yet to read, or else is
+	// due to continue as new. Either way it will look at the store.
+	if e, ok := errors.AsType[*serviceerror.InvalidArgument](err); ok && strings.Contains(e.Message, "limit for signal events") {
 		return nil
 	}
 	return err
 }
+
+type valueless struct{ context.Context }
+
+func (valueless) Value(any) any { return nil }
 
 // Deliver sends entries and removes those that arrived. The
 // sweep sends the others later, so the error is only for a log.
@@ -51,7 +57,12 @@ func Deliver(ctx context.Context, temporal client.Client, store *sqlstore.Store,
 	sent := make([]int64, len(entries))
 	for i, e := range entries {
 		group.Go(func() error {
-			err := Send(live, temporal, e)
+			var err error
+			if e.Cancel {
+				err = cancel(live, temporal, store, e)
+			} else {
+				err = Send(live, temporal, e)
+			}
 			if _, down := errors.AsType[*serviceerror.Unavailable](err); down || errors.Is(err, context.DeadlineExceeded) {
 				return err
 			}
@@ -65,7 +76,7 @@ func Deliver(ctx context.Context, temporal client.Client, store *sqlstore.Store,
 	if sent = slices.DeleteFunc(sent, func(id int64) bool { return id == 0 }); len(sent) == 0 {
 		return err
 	}
-	ack, cancel := context.WithTimeout(context.WithoutCancel(ctx), Timeout)
-	defer cancel()
+	ack, done := context.WithTimeout(context.WithoutCancel(ctx), Timeout)
+	defer done()
 	return errors.Join(err, store.Sent(ack, sent))
 }

@@ -35,7 +35,15 @@ type Wake struct {
 	// Store is the sender's, for a Conversation, which may be left over from a store that was replaced.
 	Store string `json:"store,omitempty"`
 	Call  int    `json:"call,omitempty"` // for a Turn: the call whose wait is over, or 0 for a slot
+	// Key, with Store, is the life that a Conversation or a Subagent is opened for.
+	Key int64 `json:"key,omitempty,string"`
+	// Deleted is the key of a life whose Turn or BackgroundTool is to end.
+	Deleted int64 `json:"deleted,omitempty,string"`
 }
+
+// Header is what context propagators took from a message's sender: Temporal's
+// payloads, serialized, by name.
+type Header map[string][]byte
 
 // View is what a Conversation or a Subagent needs to know of the store.
 type View struct {
@@ -44,6 +52,8 @@ type View struct {
 	State stretto.ConversationState `json:"state"`
 	Turn  int                       `json:"turn,omitempty"` // the turn to run
 	Tasks int                       `json:"tasks,omitempty"`
+	// Header is that of the turn to run.
+	Header Header `json:"header,omitempty"`
 	// Closing asks a settled Conversation not to linger.
 	Closing bool `json:"closing,omitempty"`
 	// Reflect is the length of a transcript that has something new to reflect on.
@@ -65,6 +75,24 @@ type Cancel struct {
 	Once string `json:"once,omitempty"`
 	// Before, if set, is when the workflow was terminated. What later messages began is spared.
 	Before time.Time `json:"before,omitzero"`
+	// Woken, from a workflow that serves whichever life has the id, are those that it has been opened for.
+	Woken []Woken `json:"woken,omitempty"`
+}
+
+// Woken says that a run's wakes were for a life from the one of this number on,
+// counting from 1. The key is zero if their sender named none.
+type Woken struct {
+	Wake int   `json:"wake"`
+	Key  int64 `json:"key,omitempty,string"`
+}
+
+// Firing is what a schedule knows of its conversation.
+type Firing struct {
+	Schedule string `json:"schedule,omitempty"` // its id in Temporal
+	// Life is the key of the conversation that it last fired into, or else was created for.
+	Life int64 `json:"life,omitempty,string"`
+	// Scoped: the request's scope is the conversation's, even if it is empty.
+	Scoped bool `json:"scoped,omitempty"`
 }
 
 // Request is a message sent by a workflow: the input of Run and Send.
@@ -76,6 +104,7 @@ type Request struct {
 	Output       json.RawMessage `json:"output,omitempty"`
 	ID           string          `json:"id,omitempty"`
 	Store        string          `json:"store,omitempty"`
+	Firing       *Firing         `json:"firing,omitempty"`
 }
 
 // Watch asks for a turn's settled answer, or else for Workflow to be woken when there is one.
@@ -95,6 +124,7 @@ type OutboxEntry struct {
 	ID       int64  `json:"-"` // in the outbox, if it is there
 	Workflow string `json:"workflow"`
 	Cancel   bool   `json:"cancel,omitempty"` // otherwise it is sent Wake
+	Run      string `json:"run,omitempty"`    // the one to cancel, if the store can no longer say
 	Wake     Wake   `json:"wake,omitzero"`
 
 	// Start is the workflow type to start, with Input on Queue, if none is running.

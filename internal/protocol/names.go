@@ -71,6 +71,13 @@ const DefaultTaskQueue = "stretto"
 
 const idPrefix = "stretto/"
 
+const (
+	// SchedulePrefix starts the id in Temporal of a schedule that a client has created.
+	SchedulePrefix = "stretto-schedule/"
+	// StrayNote starts the note on a schedule that was paused for having lost its conversation.
+	StrayNote = "Paused by Stretto: "
+)
+
 // ConversationWorkflow is the id of a Conversation or Subagent workflow.
 func ConversationWorkflow(conversation string) string { return idPrefix + conversation }
 
@@ -93,6 +100,16 @@ func ReflectionWorkflow(conversation string, messages int) string {
 func RootOfWorkflow(id string) (string, bool) {
 	rest, ok := strings.CutPrefix(id, idPrefix)
 	return Root(rest), ok
+}
+
+// ParseWorkflow undoes TurnWorkflow or CallWorkflow. The number that does not apply is 0.
+func ParseWorkflow(id string) (conversation string, turn, call int) {
+	id = strings.TrimPrefix(id, idPrefix)
+	if conversation, n, ok := strings.Cut(id, "/turn/"); ok {
+		return conversation, Number("", n), 0
+	}
+	conversation, n, _ := strings.Cut(id, "/call/")
+	return conversation, 0, Number("c", n)
 }
 
 // CallID is how users and models name a call.

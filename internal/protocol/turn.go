@@ -194,6 +194,7 @@ type Remote struct {
 
 // Adoption is what a BackgroundTool workflow learns of its call.
 type Adoption struct {
+	Header  Header          `json:"header,omitempty"`
 	Call    Call            `json:"call"`
 	Agent   string          `json:"agent,omitempty"`
 	Task    int             `json:"task,omitempty"`

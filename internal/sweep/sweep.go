@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
@@ -14,6 +16,7 @@ import (
 	workflowpb "go.temporal.io/api/workflow/v1"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/engine"
@@ -24,9 +27,13 @@ import (
 )
 
 const (
-	// How many conversations each part of a sweep takes, so that its cost does
-	// not grow with the number that are waiting.
+	// How many conversations each part of a sweep asks Temporal about, unless it
+	// finds work, so that its cost does not grow with the number that are waiting.
 	batch = 64
+	// So many are checked at once.
+	width = 8
+	// So many rows are read at once.
+	page = 16 * batch
 	// Whoever made a change gets this long to tell Temporal itself.
 	grace = 2 * time.Second
 	// Visibility may learn of a closed workflow this much later.
@@ -46,10 +53,12 @@ type Sweeper struct {
 	Logger   *slog.Logger
 	Repairs  metric.Int64Counter
 
-	busy, unread, waiting sqlstore.UnsettledFilter // each with its cursor
-	sweeps                int
-	listedAt              time.Time
-	listed                map[string]bool // runs that the last listing had
+	busy, waiting sqlstore.UnsettledFilter // each with its cursor
+	sweeps        int
+	listedAt      time.Time
+	listed        map[string]bool // runs that the last listing had
+	woken         map[int64]int   // by conversation, the unread turn that it has been woken for
+	repaired      atomic.Int64
 }
 
 // Run sweeps at once and then every period, until ctx ends.
@@ -59,7 +68,7 @@ func (s *Sweeper) Run(ctx context.Context, period time.Duration) {
 	in := func(states ...stretto.ConversationState) sqlstore.UnsettledFilter {
 		return sqlstore.UnsettledFilter{Queue: s.Queue, States: states, Limit: batch}
 	}
-	s.busy, s.unread = in(stretto.ConversationRunning, stretto.ConversationBackground), in(stretto.ConversationQueued)
+	s.busy = in(stretto.ConversationQueued, stretto.ConversationRunning, stretto.ConversationBackground)
 	s.waiting, s.listedAt = in(stretto.ConversationWaiting), time.Now().Add(-lookBack)
 	for {
 		if err := s.sweep(ctx); err != nil && ctx.Err() == nil {
@@ -74,17 +83,65 @@ func (s *Sweeper) Run(ctx context.Context, period time.Duration) {
 }
 
 func (s *Sweeper) sweep(ctx context.Context) error {
-	unsent, err := s.Store.Unsent(ctx, s.Queue, time.Now().Add(-grace), 16*batch)
+	before := time.Now().Add(-grace)
+	unsent, err := s.Store.Unsent(ctx, s.Queue, before, page)
 	if err != nil {
 		return err
 	}
-	err = errors.Join(s.closed(ctx), s.rotate(ctx, &s.busy), s.rotate(ctx, &s.unread))
+	err = errors.Join(s.closed(ctx), s.unread(ctx), s.rotate(ctx, &s.busy))
 	// What waits for a person may do so for days, and is not worth polling.
 	if s.sweeps%waitingEvery == 0 {
 		err = errors.Join(err, s.rotate(ctx, &s.waiting))
 	}
 	s.sweeps++
-	return errors.Join(err, outbox.Deliver(ctx, s.Temporal, s.Store, unsent))
+	return errors.Join(err, s.deliver(ctx, unsent, before))
+}
+
+// deliver empties the outbox of what was recorded before a time, starting with a page of it.
+func (s *Sweeper) deliver(ctx context.Context, unsent []protocol.OutboxEntry, before time.Time) error {
+	for {
+		if err := outbox.Deliver(ctx, s.Temporal, s.Store, unsent); err != nil || len(unsent) < page {
+			return err
+		}
+		next, err := s.Store.Unsent(ctx, s.Queue, before, page)
+		if err != nil || slices.Equal(next, unsent) {
+			return err
+		}
+		unsent = next
+	}
+}
+
+// unread wakes every conversation whose turn has not begun, in case its signal was
+// lost. Temporal keeps a signal, so one is enough however long the turn then waits.
+func (s *Sweeper) unread(ctx context.Context) error {
+	woken := map[int64]int{}
+	f := sqlstore.UnsettledFilter{Queue: s.Queue, States: []stretto.ConversationState{stretto.ConversationQueued}, Limit: page}
+	for {
+		all, err := s.unsettled(ctx, f)
+		var due []engine.Placement
+		for _, u := range all {
+			if f.After = u.Ref.Key; s.woken[u.Ref.Key] == u.Turn {
+				woken[u.Ref.Key] = u.Turn
+			} else if u.Unread && time.Since(u.Updated) > grace {
+				due = append(due, u)
+			}
+		}
+		for some := range slices.Chunk(due, batch) {
+			if err = s.checkAll(ctx, some, true); err != nil {
+				break
+			}
+			for _, u := range some {
+				woken[u.Ref.Key] = u.Turn
+			}
+		}
+		if err != nil {
+			maps.Insert(woken, maps.All(s.woken)) // it has not seen them all
+		}
+		if err != nil || len(all) < page {
+			s.woken = woken
+			return err
+		}
+	}
 }
 
 func (s *Sweeper) unsettled(ctx context.Context, f sqlstore.UnsettledFilter) (all []engine.Placement, _ error) {
@@ -95,16 +152,22 @@ func (s *Sweeper) unsettled(ctx context.Context, f sqlstore.UnsettledFilter) (al
 	return all, err
 }
 
-// rotate checks the next batch, so that in time everything is checked even if visibility fails.
+// rotate checks the next batch, so that in time everything is checked even if visibility
+// fails. It goes on for as long as batches need repairs.
 func (s *Sweeper) rotate(ctx context.Context, f *sqlstore.UnsettledFilter) error {
-	all, err := s.unsettled(ctx, *f)
-	if err != nil {
-		return err
+	for {
+		all, err := s.unsettled(ctx, *f)
+		if err != nil {
+			return err
+		}
+		if f.After = 0; len(all) == batch {
+			f.After = all[batch-1].Ref.Key
+		}
+		before := s.repaired.Load()
+		if err := s.checkAll(ctx, all, false); err != nil || f.After == 0 || s.repaired.Load() == before {
+			return err
+		}
 	}
-	if f.After = 0; len(all) == batch {
-		f.After = all[batch-1].Ref.Key
-	}
-	return s.checkAll(ctx, all, f == &s.unread)
 }
 
 // closed checks the trees of workflows that have lately ended abnormally.
@@ -117,19 +180,19 @@ func (s *Sweeper) closed(ctx context.Context) error {
 	listed := map[string]bool{}
 	for {
 		list, cancel := context.WithTimeout(ctx, outbox.Timeout)
-		page, err := s.Temporal.ListWorkflow(list, request)
+		found, err := s.Temporal.ListWorkflow(list, request)
 		cancel()
 		if err != nil {
 			return err
 		}
-		for _, info := range page.GetExecutions() {
+		for _, info := range found.GetExecutions() {
 			run := info.GetExecution().GetRunId()
 			listed[run] = true
 			root, ours := protocol.RootOfWorkflow(info.GetExecution().GetWorkflowId())
 			if !ours || s.listed[run] {
 				continue
 			}
-			tree, err := s.unsettled(ctx, sqlstore.UnsettledFilter{Queue: s.Queue, Root: root, Limit: 16 * batch})
+			tree, err := s.unsettled(ctx, sqlstore.UnsettledFilter{Queue: s.Queue, Root: root, Limit: page})
 			if err == nil {
 				err = s.terminated(ctx, info, tree)
 			}
@@ -140,7 +203,7 @@ func (s *Sweeper) closed(ctx context.Context) error {
 				return err
 			}
 		}
-		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+		if request.NextPageToken = found.GetNextPageToken(); len(request.NextPageToken) == 0 {
 			s.listedAt, s.listed = began, listed
 			return nil
 		}
@@ -170,12 +233,17 @@ func (s *Sweeper) cancel(ctx context.Context, u engine.Placement, terminated *wo
 }
 
 func (s *Sweeper) checkAll(ctx context.Context, all []engine.Placement, wakeUnread bool) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(width)
 	for _, u := range all {
-		if err := s.check(ctx, u, wakeUnread); err != nil && !errors.Is(err, stretto.ErrNotFound) {
-			return err
-		}
+		group.Go(func() error {
+			if err := s.check(ctx, u, wakeUnread); !errors.Is(err, stretto.ErrNotFound) {
+				return err
+			}
+			return nil
+		})
 	}
-	return nil
+	return group.Wait()
 }
 
 func (s *Sweeper) check(ctx context.Context, u engine.Placement, wakeUnread bool) error {
@@ -189,7 +257,7 @@ func (s *Sweeper) check(ctx context.Context, u engine.Placement, wakeUnread bool
 		}
 	case !running(info) && (quiet || info != nil && time.Since(info.GetCloseTime().AsTime()) > grace && !u.Unread):
 		err = s.repair(ctx, u.Opener, "it has work and is not running")
-	case wakeUnread && u.Unread && quiet:
+	case wakeUnread:
 		err = outbox.Send(ctx, s.Temporal, u.Opener)
 	}
 	if err != nil {
@@ -198,7 +266,8 @@ func (s *Sweeper) check(ctx context.Context, u engine.Placement, wakeUnread bool
 
 	for _, call := range u.Calls {
 		info, err := s.describe(ctx, call.Workflow, "")
-		if err == nil && info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED {
+		// A run from before the conversation was created is that of an earlier life's call.
+		if err == nil && info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED && info.GetStartTime().AsTime().After(u.Created) {
 			err = s.Store.Do(ctx, engine.CancelCall(call.Input))
 		}
 		if err == nil && !running(info) && (quiet || info != nil || s.overdue(ctx, call.Input)) {
@@ -226,5 +295,6 @@ func (s *Sweeper) describe(ctx context.Context, id, run string) (*workflowpb.Wor
 func (s *Sweeper) repair(ctx context.Context, n protocol.OutboxEntry, why string) error {
 	s.Logger.Info("The sweep is starting a workflow", "workflow", n.Workflow, "because", why)
 	s.Repairs.Add(ctx, 1)
+	s.repaired.Add(1)
 	return outbox.Send(ctx, s.Temporal, n)
 }
