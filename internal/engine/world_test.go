@@ -45,7 +45,7 @@ type stream struct {
 
 func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{T: t, memory: newMemory(), Rand: rand.New(rand.NewPCG(seed, 0)), limits: stretto.DefaultLimits(), turns: map[string]protocol.TurnRef{}}
-	w.limits.MaxSteps, w.limits.MaxQueuedMessages, w.limits.MaxActiveTasks, w.limits.Subagents.MaxConcurrent = 5, 3, 2, slotLimit
+	w.limits.MaxSteps, w.limits.MaxQueuedMessages, w.limits.MaxActiveTasks, w.limits.Subagents.MaxConcurrent = 2+int(seed%4), 3, 2, slotLimit
 	w.set(Key{Kind: KindCatalog, Name: "q"}, NewCatalog([]stretto.Agent{{Name: "a", Limits: w.limits}}, w.limits))
 	w.replaceWorker()
 	return w
