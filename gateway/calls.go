@@ -1,8 +1,6 @@
 package gateway
 
 import (
-	"bytes"
-	"encoding/json"
 	"net/http"
 
 	"github.com/stretto/stretto"
@@ -27,25 +25,25 @@ func (x *exchange) decide() error {
 	return x.done(http.StatusNoContent, x.agents.Decide(x.ctx(), x.id(), x.path["call"], d))
 }
 
-type resultBody struct {
-	Result json.RawMessage `json:"result"`
-	Error  string          `json:"error"`
+// anyValue is a string's text, or any other value as compact JSON.
+type anyValue struct {
+	text        string
+	given, null bool
 }
 
-func (b resultBody) result() (r stretto.Result, err error) {
+type resultBody struct {
+	Result anyValue `json:"result"`
+	Error  string   `json:"error"`
+}
+
+func (b resultBody) result() (stretto.Result, error) {
 	switch {
-	case b.Error != "" && (b.Result == nil || string(b.Result) == "null"):
-		r.Text, r.Outcome = b.Error, stretto.OutcomeError
-	case b.Error != "" || b.Result == nil:
-		err = invalid(`bad body: give exactly one of "result" and "error"`)
-	case b.Result[0] == '"':
-		err = json.Unmarshal(b.Result, &r.Text)
-	default:
-		var compact bytes.Buffer
-		err = json.Compact(&compact, b.Result)
-		r.Text = compact.String()
+	case b.Error != "" && (!b.Result.given || b.Result.null):
+		return stretto.Result{Text: b.Error, Outcome: stretto.OutcomeError}, nil
+	case b.Error != "" || !b.Result.given:
+		return stretto.Result{}, invalid(`bad body: give exactly one of "result" and "error"`)
 	}
-	return r, err
+	return stretto.Result{Text: b.Result.text}, nil
 }
 
 func (x *exchange) postResult() error {

@@ -436,6 +436,8 @@ components:
       description: >-
         400 bad input; 401 no or a wrong token; 403 refused by the login, or for its host or origin;
         404 not found; 409 conflict; 413 too large; 429 the queue is full; 503 the store or Temporal is down.
+      headers:
+        Retry-After: {description: "With 429 and 503, the seconds to wait.", schema: {type: integer}}
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
 
   schemas:
