@@ -128,6 +128,8 @@ type FailStep struct {
 	Spent Spent
 	// Request, if no append has stored it, is stored for readers alone.
 	Request *Request
+	// Notice, if set, follows the results of any calls that are kept.
+	Notice string
 }
 
 func (in FailStep) apply(s *state, c *Conversation) (None, error) {
@@ -139,6 +141,7 @@ func (in FailStep) apply(s *state, c *Conversation) (None, error) {
 	}
 	if c.Step.Calls > 0 {
 		s.put(c.key(kindDraft, 0), &in.Parts)
+		c.Step.Refusal = in.Notice
 	}
 	return None{}, nil
 }

@@ -233,6 +233,9 @@ func (s *state) closeStep(c *Conversation) {
 		}
 	}
 	s.record(c, stretto.Message{Role: stretto.RoleTool, Parts: parts, Step: c.Step.N})
+	if c.Step.Stop == stretto.StopBroken && c.Step.Refusal != "" { // the runtime refused the rest of the message
+		s.record(c, stretto.Message{Role: stretto.RoleNotice, Parts: []stretto.Part{{Type: stretto.PartText, Text: c.Step.Refusal}}})
+	}
 	closed := c.Step
 	closed.Calls = 0
 	s.moveStep(c, closed)

@@ -12,6 +12,7 @@ import (
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/host"
+	"github.com/stretto/stretto/internal/prompts"
 	"github.com/stretto/stretto/internal/protocol"
 	"github.com/stretto/stretto/internal/request"
 	"github.com/stretto/stretto/internal/text"
@@ -60,10 +61,21 @@ func (s *stream) run(ctx context.Context, plan request.Plan, req stretto.ModelRe
 	}
 	keep, done := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
 	defer done()
-	if failErr := s.Store.Do(keep, engine.FailStep{Attempt: s.in, Parts: s.assembled(0), Spent: usage, Request: last.Request}); errors.Is(failErr, stretto.ErrNotFound) {
+	if failErr := s.Store.Do(keep, engine.FailStep{Attempt: s.in, Parts: s.assembled(0), Spent: usage, Request: last.Request, Notice: notice(err)}); errors.Is(failErr, stretto.ErrNotFound) {
 		return engine.FinishStep{}, failErr
 	}
 	return engine.FinishStep{}, err
+}
+
+// notice is what the model is told if some of its broken reply is kept. After a
+// fault that may pass it is told nothing, and simply carries on.
+func notice(err error) string {
+	badReply, fromReply := errors.AsType[*replyError](err)
+	modelErr, fromModel := errors.AsType[*stretto.ModelError](err)
+	if fromReply && !badReply.retryable || fromModel && !modelErr.Retryable {
+		return prompts.ReplyCut(host.Describe(err))
+	}
+	return ""
 }
 
 // began reports whether the reply has anything in it that readers or tools may have been given.

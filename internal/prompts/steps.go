@@ -108,3 +108,9 @@ func Render(b *strings.Builder, m stretto.Message) {
 func Mismatch(why string) string {
 	return "Your answer does not match the required JSON Schema: " + why + "\nAnswer again with only the JSON value."
 }
+
+// ReplyCut follows the results of a message that could not be taken whole.
+func ReplyCut(why string) string {
+	return "Your last message was cut short: " + why + "\nOnly the calls that you see above were made. Whatever you wrote after them was dropped, " +
+		"and no call in it ran. If that work is still needed, ask for it again in smaller pieces."
+}
