@@ -120,6 +120,9 @@ func parseCron(fields []string) (crontab, error) {
 	}
 	week := set(parsed.(*cron.SpecSchedule).Hour)
 	tab.weekdays = week&everyWeekday | week>>7&1
+	if min(tab.minutes, tab.hours, tab.days, tab.months, tab.weekdays) == 0 { // Temporal would put its default there
+		return crontab{}, errors.New("a field lists nothing")
+	}
 	given := func(i int) bool { return !strings.ContainsAny(fields[i][:1], "*?") }
 	tab.fixed, tab.eitherDay = given(0) && given(1), given(2) && given(4)
 	return tab, nil
