@@ -3,7 +3,6 @@ package worker
 import (
 	"context"
 	"crypto/rand"
-	"math"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -91,6 +90,7 @@ func (w *instance) serve() {
 		if err == nil {
 			defer func() { _ = gauges.Unregister() }()
 		}
+		defer routine.Start(ctx, func(ctx context.Context) { w.store.KeepFolding(ctx, opts.Logger) })()
 		sweeper.Run(ctx, opts.Limits.SweepPeriod)
 	})
 	w.serving.Store(true)
@@ -99,21 +99,16 @@ func (w *instance) serve() {
 func (w *instance) observeBacklog(ctx context.Context, o metric.Observer) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	unsettled, err := w.store.Unsettled(ctx, sqlstore.UnsettledFilter{Queue: w.queue, Limit: math.MaxInt32})
+	backlog, err := w.store.Backlog(ctx, w.queue)
 	if err != nil {
 		return nil // the other metrics matter most when the store is down
 	}
-	states, messages := map[stretto.ConversationState]int64{}, int64(0)
-	for _, c := range unsettled {
-		states[c.State()]++
-		messages += int64(c.Backlog())
-	}
 	queue := attribute.String("task_queue", w.queue)
-	o.ObserveInt64(w.plugin.metrics.QueueDepth, messages, metric.WithAttributes(queue))
+	o.ObserveInt64(w.plugin.metrics.QueueDepth, backlog.Messages, metric.WithAttributes(queue))
 	for _, state := range []stretto.ConversationState{
 		stretto.ConversationQueued, stretto.ConversationRunning, stretto.ConversationWaiting, stretto.ConversationBackground,
 	} {
-		o.ObserveInt64(w.plugin.metrics.Conversations, states[state], metric.WithAttributes(queue, attribute.String("state", string(state))))
+		o.ObserveInt64(w.plugin.metrics.Conversations, backlog.Conversations[state], metric.WithAttributes(queue, attribute.String("state", string(state))))
 	}
 	return nil
 }
