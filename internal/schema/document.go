@@ -21,11 +21,14 @@ const unchecked = "Partly unchecked."
 
 // document is a schema of any draft, with its references and patterns resolved.
 type document struct {
-	root     any
-	refAlone bool                      // up to draft 7, a $ref's siblings are ignored
-	targets  map[uintptr]any           // by the schema that has the $ref; absent if remote
-	patterns map[string]*regexp.Regexp // nil for one that RE2 cannot express
-	faults   []fault
+	root      any
+	refAlone  bool // up to draft 7, a $ref's siblings are ignored
+	schemas   map[uintptr]object
+	targets   map[uintptr]any       // by the schema that has the $ref; absent if remote
+	users     map[uintptr][]uintptr // the schemas that hold each, or refer to it
+	unsure    map[uintptr]bool
+	beyondRE2 map[string]bool // by pattern
+	faults    []fault
 }
 
 // fault is a part of a schema that is wrong in every draft.
@@ -82,9 +85,10 @@ func identity(s object) uintptr { return reflect.ValueOf(s).Pointer() }
 type place struct {
 	path string
 	base *url.URL
+	user uintptr // the schema that applies it, if any
 }
 
-func (p place) at(key any) place { return place{fmt.Sprint(p.path, "/", key), p.base} }
+func (p place) at(key any) place { return place{fmt.Sprint(p.path, "/", key), p.base, p.user} }
 
 type reference struct {
 	from object
@@ -93,7 +97,6 @@ type reference struct {
 
 type reader struct {
 	*document
-	seen  map[uintptr]bool
 	named map[string]any // by $id, and by anchor
 	refs  []reference
 }
@@ -102,14 +105,17 @@ var earlyDraft = regexp.MustCompile(`/draft-0[3-7]/`)
 
 func read(root any) *document {
 	r := reader{
-		document: &document{root: root, targets: map[uintptr]any{}, patterns: map[string]*regexp.Regexp{}},
-		seen:     map[uintptr]bool{}, named: map[string]any{"file:///": root},
+		document: &document{
+			root: root, schemas: map[uintptr]object{}, targets: map[uintptr]any{},
+			users: map[uintptr][]uintptr{}, unsure: map[uintptr]bool{}, beyondRE2: map[string]bool{},
+		},
+		named: map[string]any{"file:///": root},
 	}
 	if s, ok := root.(object); ok {
 		draft, _ := s["$schema"].(string)
 		r.refAlone = earlyDraft.MatchString(draft)
 	}
-	r.schema(root, place{"#", &url.URL{Scheme: "file", Path: "/"}}, func(any) {})
+	r.schema(root, place{path: "#", base: &url.URL{Scheme: "file", Path: "/"}}, func(any) {})
 	for i := 0; i < len(r.refs); i++ { // following one can find more
 		r.follow(r.refs[i])
 	}
@@ -129,10 +135,11 @@ func (r *reader) schema(v any, p place, replace func(any)) {
 	if !ok && kindOf(v) != "boolean" {
 		r.faults = append(r.faults, fault{p.path + ": must be a schema", func() { replace(object{"$comment": unchecked}) }})
 	}
-	if !ok || r.seen[identity(s)] {
+	r.users[identity(s)] = append(r.users[identity(s)], p.user)
+	if !ok || r.schemas[identity(s)] != nil {
 		return
 	}
-	r.seen[identity(s)] = true
+	r.schemas[identity(s)], p.user = s, identity(s)
 	if id, ok := s["$id"].(string); ok && (!r.refAlone || s["$ref"] == nil) {
 		if u, err := p.base.Parse(id); err == nil {
 			r.named[u.String()], p.base = s, u
@@ -173,6 +180,9 @@ func (r *reader) keyword(s object, keyword string, p place) error {
 		r.schema(s[keyword], p.at(keyword), func(v any) { s[keyword] = v })
 	case slices.Contains(mapKeywords, keyword):
 		subs := s[keyword].(object)
+		if keyword == "$defs" || keyword == "definitions" {
+			p.user = 0
+		}
 		for _, name := range slices.Sorted(maps.Keys(subs)) {
 			if keyword == "patternProperties" {
 				_ = r.pattern(name) // removing it would make its properties additional ones
@@ -191,7 +201,7 @@ func (r *reader) pattern(source string) error {
 	if strings.Contains(source, "[^]") { // any character there, and the start of a class in RE2
 		re, err = nil, nil
 	}
-	r.patterns[source] = re
+	r.beyondRE2[source] = re == nil
 	if e, ok := errors.AsType[*syntax.Error](err); ok {
 		switch e.Code {
 		case syntax.ErrMissingParen, syntax.ErrUnexpectedParen, syntax.ErrMissingBracket, syntax.ErrMissingRepeatArgument, syntax.ErrTrailingBackslash:
@@ -224,7 +234,7 @@ func (r *reader) follow(ref reference) {
 		return
 	}
 	r.targets[identity(ref.from)] = target
-	r.schema(target, place{written, u}, nil) // it may be under a keyword that we do not know
+	r.schema(target, place{written, u, ref.user}, nil) // it may be under a keyword that we do not know
 }
 
 func child(v any, key string) any {

@@ -1,7 +1,7 @@
 // Package schema infers JSON Schemas and checks values against them.
 //
-// The checking is not left to jsonschema-go, which holds a schema's numbers as
-// floats and cannot answer "unknown" for a part that it does not understand.
+// One library infers and another checks, since the first holds a schema's
+// numbers as floats.
 package schema
 
 import (
@@ -12,7 +12,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/google/jsonschema-go/jsonschema"
+	infer "github.com/google/jsonschema-go/jsonschema"
+	"github.com/santhosh-tekuri/jsonschema/v6"
 )
 
 // AnyObject is the schema of a tool that declares none.
@@ -20,7 +21,7 @@ const AnyObject = `{"type":"object","properties":{}}`
 
 // For infers T's schema.
 func For[T any]() (json.RawMessage, error) {
-	s, err := jsonschema.For[T](nil)
+	s, err := infer.For[T](nil)
 	if err != nil {
 		return nil, fmt.Errorf("inferring a schema: %w", err)
 	}
@@ -68,13 +69,10 @@ func CheckObject(raw json.RawMessage) error {
 		return nil
 	}
 	d, err := compile(raw)
-	if err != nil {
-		return err
-	}
-	if root, _ := d.root.(object); root["type"] != "object" {
+	if err == nil && !d.isObject {
 		return errors.New(`the arguments' schema must have "type": "object"`)
 	}
-	return nil
+	return err
 }
 
 // Mend makes another program's schema one that [CheckObject] accepts, by
@@ -109,13 +107,47 @@ func Validate(raw json.RawMessage, value []byte) error {
 	if err != nil {
 		return err
 	}
-	c := checker{document: d, budget: 1<<20 + 64*len(value)}
-	found := c.check(d.root, v, nil)
-	switch {
-	case c.budget < 0:
-		return errors.New("the value is nested too deeply to be checked")
-	case found.problem != nil:
-		return found.problem
+	return d.check(v, len(value))
+}
+
+// checker checks values against one schema, one at a time.
+type checker struct {
+	isObject  bool
+	validator func() (*jsonschema.Schema, error) // compiled at first use
+
+	mu     sync.Mutex
+	budget int // of references to follow: recursive alternatives can take exponential time
+}
+
+var errTooDeep = errors.New("the value is nested too deeply to be checked")
+
+func (c *checker) spend(any) error {
+	if c.budget--; c.budget < 0 {
+		return errTooDeep
+	}
+	return nil
+}
+
+func (c *checker) check(v any, size int) error {
+	validator, err := c.validator()
+	if err != nil {
+		return fmt.Errorf("bad schema: %w", err)
+	}
+	depth, err := measure(v)
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.budget = (1<<20 + 64*size) / depth // each problem that is found holds its whole path
+	problems, invalid := errors.AsType[*jsonschema.ValidationError](validator.Validate(v))
+	if c.budget < 0 {
+		return errTooDeep
+	}
+	if invalid {
+		if why := explain(problems, 0); why != "" {
+			return errors.New(why)
+		}
 	}
 	return nil
 }
@@ -133,10 +165,10 @@ const maxCached = 4096
 
 var cache = struct {
 	sync.Mutex
-	m map[string]*document
-}{m: map[string]*document{}}
+	m map[string]*checker
+}{m: map[string]*checker{}}
 
-func compile(raw json.RawMessage) (*document, error) {
+func compile(raw json.RawMessage) (*checker, error) {
 	cache.Lock()
 	defer cache.Unlock()
 	if d, ok := cache.m[string(raw)]; ok {
@@ -153,6 +185,8 @@ func compile(raw json.RawMessage) (*document, error) {
 	if len(cache.m) >= maxCached {
 		clear(cache.m)
 	}
-	cache.m[string(raw)] = d
-	return d, nil
+	c := &checker{isObject: child(root, "type") == "object"}
+	c.validator = sync.OnceValues(func() (*jsonschema.Schema, error) { return d.validator(c.spend) })
+	cache.m[string(raw)] = c
+	return c, nil
 }

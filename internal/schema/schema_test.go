@@ -34,6 +34,11 @@ func TestOnlyWhatIsCertainlyInvalidIsRefused(t *testing.T) {
 		{`{"properties":{"next":{"$ref":"#"}},"required":["n"]}`, `{"n":1,"next":{"n":2}}`, `{"n":1,"next":{}}`},
 		{`{"dependencies":{"a":["b"],"c":{"required":["d"]}}}`, `{} {"a":1,"b":1}`, `{"a":1} {"c":1}`},
 		{`{"multipleOf":0.01}`, `19.99 0.07 1e3 -4.35`, `19.999 1e-3 1e999999999`},
+		{`{"required":["a","a"],"anyOf":[],"minLength":-1,"maxLength":18446744073709551615,"multipleOf":0,"maximum":1e999999999}`, `"a" 1`, `{}`},
+		{`{"$schema":"file:///none.json","$ref":"file:///none.json","format":"email","type":"string"}`, `"a"`, `1`},
+		{`{"$schema":"http://json-schema.org/draft-07/schema#","$ref":"#/definitions/a","definitions":{"a":{"minimum":1}},"maximum":1}`, `2`, `0`},
+		{`{"properties":{"a":{"$ref":"#/$defs/no"},"b":{"not":{"$ref":"#/$defs/b"}}},"$defs":{"no":false,"b":` + lookAhead + `}}`, `{"b":".a@b.c"}`, `{"a":1}`},
+		{`{"prefixItems":[true],"unevaluatedItems":false,"$defs":{"unused":` + lookAhead + `}}`, `[1]`, `[1,2]`},
 		{`{"multipleOf":2}`, `9007199254740994`, `9007199254740993`},
 		{`{"enum":[9007199254740993,{"a":[1]}]}`, `9007199254740993 {"a":[1.0]}`, `9007199254740992 "9007199254740993"`},
 		{`{"const":18446744073709551617}`, `18446744073709551617`, `18446744073709551616`},
@@ -76,7 +81,7 @@ func TestABrokenSchemaFailsItsCheckAndCanBeMended(t *testing.T) {
 }
 
 func TestExponentialCheckingIsCutShort(t *testing.T) {
-	nested := strings.Repeat("[", 60) + strings.Repeat("]", 60)
-	err := Validate([]byte(`{"anyOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"}}]}`), []byte(nested))
+	nested := strings.Repeat("[", 60) + "1" + strings.Repeat("]", 60)
+	err := Validate([]byte(`{"type":"array","anyOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"}}]}`), []byte(nested))
 	assert.ErrorContains(t, err, "too deeply")
 }

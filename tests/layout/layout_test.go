@@ -88,9 +88,9 @@ func heavyIn(deps []string) (names []string) {
 	return names
 }
 
-func TestTheRootPackageImportsOnlyTheSchemaLibrary(t *testing.T) {
+func TestTheRootPackageImportsOnlyTheSchemaLibraries(t *testing.T) {
 	for dep := range strings.FieldsSeq(goCommand(t, "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", ".")) {
-		assert.True(t, under(dep, module, "github.com/google/jsonschema-go"), "the root package imports %s", dep)
+		assert.True(t, under(dep, module, "github.com/google/jsonschema-go", "github.com/santhosh-tekuri/jsonschema/v6", "golang.org/x/text"), "the root package imports %s", dep)
 	}
 }
 
