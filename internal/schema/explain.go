@@ -40,6 +40,8 @@ func explain(e *jsonschema.ValidationError, depth int) string {
 		if why = k.KeywordPath()[0] + ": no alternative matches: " + strings.Join(reasons, "; "); reasons == nil {
 			why = "oneOf: several alternatives match, and only one may"
 		}
+	case *kind.PropertyNames: // the validator overwrites this one's path with a sibling's
+		return "propertyNames: no property may be named " + show(k.Property)
 	default:
 		why = describe(k)
 	}

@@ -60,6 +60,11 @@ func TestARefusalSaysWhereAndWhy(t *testing.T) {
 	assert.EqualError(t, err, "at /prices/1: multipleOf: 0.125 is not a multiple of 0.01")
 }
 
+func TestABadPropertyNameIsNotBlamedOnASibling(t *testing.T) {
+	err := Validate([]byte(`{"additionalProperties":{"propertyNames":{"maxLength":1}}}`), []byte(`{"a":{"xx":1},"b":{},"c":{}}`))
+	assert.EqualError(t, err, `propertyNames: no property may be named "xx"`)
+}
+
 func TestABrokenSchemaFailsItsCheckAndCanBeMended(t *testing.T) {
 	for broken, want := range map[string]string{
 		`{"$ref":"#/$defs/gone"}`:  `there is no schema at "#/$defs/gone"`,
