@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/schema"
 	"github.com/stretto/stretto/internal/text"
 )
 
@@ -23,7 +24,6 @@ const (
 	labels = 1 << 20
 
 	maxKey        = 1 << 10
-	maxSchema     = 256 << 10
 	maxParts      = 1000
 	maxScopePairs = 32
 )
@@ -113,7 +113,7 @@ func (d *decoder) object(v reflect.Value) {
 func (d *decoder) value(name string, v reflect.Value) {
 	switch into := v.Addr().Interface().(type) {
 	case *json.RawMessage:
-		*into = json.RawMessage(d.spend(d.compact(maxSchema, refuse(http.StatusRequestEntityTooLarge, "%s: a schema has at most %d bytes", name, maxSchema))))
+		*into = json.RawMessage(d.spend(d.compact(schema.MaxBytes, refuse(http.StatusRequestEntityTooLarge, "%s: a schema has at most %d bytes", name, schema.MaxBytes))))
 	case *anyValue:
 		if into.given = true; d.peek() == '"' {
 			into.text = d.spend(d.text(d.room, d.full))

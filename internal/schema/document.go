@@ -197,8 +197,11 @@ func (r *reader) keyword(s object, keyword string, p place) error {
 
 // pattern fails only for what is not a regular expression in JavaScript either.
 func (r *reader) pattern(source string) error {
-	re, err := regexp.Compile(source)
-	if strings.Contains(source, "[^]") { // any character there, and the start of a class in RE2
+	if _, seen := r.beyondRE2[source]; seen && !r.beyondRE2[source] {
+		return nil
+	}
+	re, err := syntax.Parse(source, syntax.Perl) // compiling would write out every repetition
+	if strings.Contains(source, "[^]") {         // any character there, and the start of a class in RE2
 		re, err = nil, nil
 	}
 	r.beyondRE2[source] = re == nil

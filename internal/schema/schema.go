@@ -59,6 +59,9 @@ func Check(raw json.RawMessage) error {
 	if len(raw) == 0 {
 		return nil
 	}
+	if err := checkCost(raw); err != nil {
+		return err
+	}
 	_, err := compile(raw)
 	return err
 }
@@ -161,11 +164,12 @@ func Unfence(answer string) string {
 	return answer
 }
 
-const maxCached = 4096
+const maxCached, maxCachedBytes = 4096, 8 << 20
 
 var cache = struct {
 	sync.Mutex
-	m map[string]*checker
+	m     map[string]*checker
+	bytes int
 }{m: map[string]*checker{}}
 
 func compile(raw json.RawMessage) (*checker, error) {
@@ -182,8 +186,9 @@ func compile(raw json.RawMessage) (*checker, error) {
 	if len(d.faults) > 0 {
 		return nil, errors.New("bad schema: " + d.faults[0].message)
 	}
-	if len(cache.m) >= maxCached {
+	if cache.bytes += len(raw); len(cache.m) >= maxCached || cache.bytes > maxCachedBytes {
 		clear(cache.m)
+		cache.bytes = len(raw)
 	}
 	c := &checker{isObject: child(root, "type") == "object"}
 	c.validator = sync.OnceValues(func() (*jsonschema.Schema, error) { return d.validator(c.spend) })
