@@ -3,6 +3,8 @@ package stretto
 import (
 	"context"
 	"encoding/json"
+
+	"github.com/stretto/stretto/internal/schema"
 )
 
 // Scope is a conversation's string pairs, such as tenant and user. The caller
@@ -53,11 +55,12 @@ type Predicate func(ctx context.Context, call Call) bool
 func Always(context.Context, Call) bool { return true }
 
 // When makes a [Predicate] of a function of the parsed arguments. Arguments
-// that do not parse as In are picked.
+// that do not parse as In are picked, as are those that a tool might read
+// otherwise: with two keys for one field, or a key that differs from its tag in case.
 func When[In any](fn func(context.Context, In) bool) Predicate {
 	return func(ctx context.Context, call Call) bool {
 		var in In
-		return json.Unmarshal(call.Arguments, &in) != nil || fn(ctx, in)
+		return schema.Unmarshal(call.Arguments, &in) != nil || fn(ctx, in)
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+
+	"github.com/stretto/stretto/internal/text"
 )
 
 // CheckKeys refuses an object that has a key twice, at any depth. Parsers differ
@@ -28,7 +30,7 @@ func CheckKeys(value []byte) error {
 		if n := len(stack) - 1; n >= 0 && stack[n].keys != nil {
 			if key, _ := token.(string); stack[n].isKey {
 				if stack[n].keys[key] {
-					return fmt.Errorf("the key %q appears twice", key)
+					return fmt.Errorf("the key %q appears twice", text.Clip(key, 100))
 				}
 				stack[n].keys[key] = true
 			}

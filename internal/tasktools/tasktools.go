@@ -4,13 +4,13 @@ package tasktools
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/host"
 	"github.com/stretto/stretto/internal/prompts"
+	"github.com/stretto/stretto/internal/schema"
 )
 
 // The tools that give a subagent work.
@@ -62,7 +62,7 @@ func define[In any](name string, effect stretto.Effect, description string) stre
 func parsed[In, Out any](fn func(context.Context, Call, In) (Out, error)) func(context.Context, Call) (Out, error) {
 	return func(ctx context.Context, c Call) (out Out, _ error) {
 		var in In
-		if err := json.Unmarshal(c.View.Arguments, &in); err != nil {
+		if err := schema.Unmarshal(c.View.Arguments, &in); err != nil {
 			return out, engine.Errorf(stretto.ErrInvalid, "%s", prompts.BadArguments(err).Text)
 		}
 		return fn(ctx, c, in)
