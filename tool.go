@@ -49,6 +49,10 @@ type Tool struct {
 	// External calls wait for a client to post their result.
 	External bool
 
+	// Secrets are credentials that the tool uses. They are blanked from its
+	// agent's results, errors and logs. Values under 8 bytes are ignored.
+	Secrets []string
+
 	ToolOptions
 
 	invalid error // a constructor's complaint, kept for Validate
@@ -66,6 +70,7 @@ type ToolOptions struct {
 	// wait, which otherwise has no end.
 	Timeout time.Duration
 	// Gate holds a call for which it is true until the message has ended normally.
+	// It is asked before any hook.
 	Gate Predicate
 	// Approval makes a call for which it is true wait for a decision. It sees
 	// the arguments as hooks have left them.
@@ -105,7 +110,7 @@ func NewTool[In, Out any](name, description string, fn func(context.Context, In)
 	}
 	t.Run = func(ctx context.Context, arguments json.RawMessage) (Result, error) {
 		var in In
-		if err := json.Unmarshal(arguments, &in); err != nil {
+		if err := schema.Unmarshal(arguments, &in); err != nil {
 			return Result{}, fmt.Errorf("bad arguments: %w", err)
 		}
 		out, err := fn(ctx, in)

@@ -41,6 +41,7 @@ type Config struct {
 	Metrics observe.Metrics
 
 	Propagators propagation.Propagators
+	Secrets     []string
 }
 
 // Activities are one worker's.
@@ -60,6 +61,7 @@ func New(cfg Config) *Activities {
 	h := (&host.Host{
 		Store: cfg.DB, Agents: cfg.Agents, Settings: cfg.Settings, Worker: cfg.Worker, Logger: cfg.Logger, Tracer: cfg.Tracer, Metrics: cfg.Metrics,
 		Propagators: cfg.Propagators,
+		Secrets:     cfg.Secrets,
 	}).Start()
 	return &Activities{temporal: cfg.Temporal, host: h, steps: &modelstep.Stepper{Host: h}, calls: toolrun.New(h)}
 }

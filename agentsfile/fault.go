@@ -30,7 +30,7 @@ func faultf(n *yaml.Node, format string, args ...any) error { return faultAt(n.L
 // locate gives a fault its file's name, in the form that editors link.
 func locate(name string, err error) error {
 	if f, ok := errors.AsType[*fault](err); ok {
-		return fmt.Errorf("%s:%d: %s", name, f.line, secret.Scrub(f.message))
+		return fmt.Errorf("%s:%d: %s", name, f.line, secret.Environment.Scrub(f.message))
 	}
 	return err
 }

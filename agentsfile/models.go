@@ -95,7 +95,7 @@ func (b *builder) addProviders() error {
 		b.providers[e.name] = p
 	}
 	for _, p := range b.providers {
-		secret.Register(os.Getenv(p.APIKeyEnv)) // also of a provider that no agent uses, so that commands do not inherit it
+		secret.Variable(p.APIKeyEnv) // also of a provider that no agent uses, so that commands do not inherit it
 	}
 	return nil
 }

@@ -59,15 +59,16 @@ func TestModelSettingsReachEachAPI(t *testing.T) {
 	t.Setenv("TEAM", "team-header-value")
 	url, ask := recorder(t)
 	for api, path := range map[string]string{"anthropic": "", "openai-chat": "/v1", "openai-responses": "/v1", "gemini": ""} {
-		r := ask(parsed(t, fmt.Sprintf(`
+		agents := parsed(t, fmt.Sprintf(`
 providers:
   p: {api: %s, base_url: "%s", api_key_env: LOCAL_KEY, max_output_tokens: 4321, temperature: 0.9, headers: {x-team: "${TEAM}", x-a: under}}
 agents:
   a: {model: p/m, temperature: 0.25, headers: {X-A: "$${A} ${STRETTO_UNSET:-over}"}, body: {extra: {n: 12345678901234567890}}}
-`, api, url+path), Options{}).Agents[0].Model)
+`, api, url+path), Options{}).Agents
+		r := ask(agents[0].Model)
 		assert.Equal(t, api+" m", r.API+" "+r.Model)
 		assert.Contains(t, fmt.Sprint(r.Header), "local-key-value")
-		assert.Equal(t, "[redacted] ${A} over", secret.Scrub(r.Header.Get("X-Team")+" "+r.Header.Get("X-A")))
+		assert.Equal(t, "[redacted] ${A} over", secret.NewKeeper(agents, nil).For("a", nil).Scrub(r.Header.Get("X-Team")+" "+r.Header.Get("X-A")))
 		for _, want := range []string{`:4321`, `"temperature":0.25`, `"extra":{"n":12345678901234567890}`} {
 			assert.Contains(t, string(r.Body), want)
 		}
@@ -164,7 +165,7 @@ limits: {max_result_bytes: 5}`,
 	require.NoError(t, f.Check(t.Context()))
 	res, err := f.Agents[0].Tools[0].Run(t.Context(), []byte("{}"))
 	require.NoError(t, err)
-	assert.Equal(t, "beside the file [redacted] "+root+"\n", secret.Scrub(res.Text))
+	assert.Equal(t, "beside the file [redacted] "+root+"\n", secret.NewKeeper(f.Agents, nil).For("roomy", nil).Scrub(res.Text))
 	res, err = f.Agents[0].Tools[1].Run(t.Context(), []byte(`{"path":"note"}`))
 	require.NoError(t, err)
 	assert.Equal(t, "in the root", res.Text)

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -78,20 +77,16 @@ func substitute(n *yaml.Node) (expanded string, err error) {
 			err = faultf(n, "the environment variable %s is not set; set it, or give a default as in ${%[1]s:-}", name)
 		case value == "":
 			return fallback
-		case !isOrdinary(name, value):
-			secret.Register(value)
+		case !isPath(value):
+			secret.Variable(name)
 		}
 		return value
 	})
 	return expanded, err
 }
 
-// isOrdinary reports whether a variable is plainly no credential. As a secret,
-// the home folder's path would be blanked in every result.
-func isOrdinary(name, value string) bool {
-	if slices.Contains([]string{"PATH", "HOME", "PWD", "USER", "LOGNAME", "LANG", "TERM", "TZ"}, name) {
-		return true
-	}
+// isPath reports whether a value names a file, and so is plainly no credential.
+func isPath(value string) bool {
 	_, err := os.Stat(value)
 	return filepath.IsAbs(value) && err == nil
 }

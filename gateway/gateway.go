@@ -12,6 +12,7 @@ import (
 	"cmp"
 	"log/slog"
 	"net/http"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -72,7 +73,6 @@ type gateway struct {
 // New returns the handler of the API and the console. It holds nothing that
 // needs closing.
 func New(agents *client.Client, opts Options) http.Handler {
-	secret.Register(opts.Token)
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	opts.Namespace = cmp.Or(opts.Namespace, "default")
 	opts.TemporalUI = strings.TrimRight(opts.TemporalUI, "/")
@@ -81,7 +81,9 @@ func New(agents *client.Client, opts Options) http.Handler {
 	if opts.Token == "" && slices.Contains(opts.AllowedOrigins, "*") {
 		opts.Logger.Warn(`gateway: the allowed origin "*" is ignored without a token; list the origins`)
 	}
-	return &gateway{agents: agents, opts: opts}
+	g := &gateway{agents: agents, opts: opts}
+	runtime.AddCleanup(g, func(release func()) { release() }, secret.Register(opts.Token))
+	return g
 }
 
 func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -115,6 +116,7 @@ func TestEveryRouteButThePublicOnesNeedsTheToken(t *testing.T) {
 	assert.ElementsMatch(t, []string{"/", "/assets/{file}", "/healthz", "/openapi.json", "/openapi.yaml"}, public)
 	assert.Equal(t, http.StatusOK, ask(h, "GET", "http://localhost"+plainRoute, "Authorization", "bearer "+token).Code)
 	assert.NotContains(t, secret.Scrub("it is "+token), token)
+	runtime.KeepAlive(h)
 }
 
 func TestTheLoginsErrorPicksTheStatusAndOnlyKnownOnesAreShown(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/tools/internal/proc"
-	"github.com/stretto/stretto/tools/internal/wire"
 )
 
 // CommandOptions describes a [Command] tool.
@@ -42,7 +42,6 @@ type CommandOptions struct {
 // STRETTO_CALL and STRETTO_SCOPE (a JSON object). When the call ends, for any
 // reason, so does the program's whole process group.
 func Command(name, description string, opts CommandOptions) stretto.Tool {
-	wire.RegisterSecrets(opts.Env)
 	run := func(ctx context.Context, arguments json.RawMessage) (stretto.Result, error) {
 		if len(opts.Command) == 0 {
 			return stretto.Result{}, errors.New("the tool has no command")
@@ -70,7 +69,7 @@ func Command(name, description string, opts CommandOptions) stretto.Tool {
 		}
 		return stretto.Result{Text: validText(stdout.String())}, nil
 	}
-	return stretto.Tool{Name: name, Description: description, Schema: opts.Schema, Run: run, ToolOptions: opts.ToolOptions}
+	return stretto.Tool{Name: name, Description: description, Schema: opts.Schema, Run: run, Secrets: secret.Among(opts.Env), ToolOptions: opts.ToolOptions}
 }
 
 // runProcess runs cmd, whose context is ctx. If ctx ended it, the error is the cause.

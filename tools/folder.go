@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/stretto/stretto/internal/secret"
 )
 
 // folder is the root of the file tools, open for one call. os.Root is what
@@ -18,11 +21,13 @@ type folder struct {
 	given string      // absolute
 	real  string      // given, without links
 	data  fs.FileInfo // STRETTO_DATA_DIR, if there is one
+	// secrets are what the model sees blanked in its files.
+	secrets secret.Values
 }
 
 // inFolder runs fn on the root and on path resolved within it.
-func inFolder[T any](root, path string, fn func(f *folder, name string) (T, error)) (out T, err error) {
-	f := &folder{}
+func inFolder[T any](ctx context.Context, root, path string, fn func(f *folder, name string) (T, error)) (out T, err error) {
+	f := &folder{secrets: secret.Local(ctx)}
 	if f.given, err = filepath.Abs(root); err == nil {
 		f.real, err = filepath.EvalSymlinks(f.given)
 	}

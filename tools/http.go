@@ -15,6 +15,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/internal/text"
 	"github.com/stretto/stretto/tools/internal/wire"
 )
@@ -43,9 +44,8 @@ type HTTPOptions struct {
 // Unless the tool is a read, a request is sent once at most, and if its answer
 // is lost the error wraps [stretto.ErrOutcomeUnknown].
 func HTTP(name, description string, opts HTTPOptions) stretto.Tool {
-	wire.RegisterSecrets(opts.Headers)
-	wire.RegisterURL(opts.URL)
-	return stretto.Tool{Name: name, Description: description, Schema: opts.Schema, Run: opts.run, ToolOptions: opts.ToolOptions}
+	secrets := append(secret.Among(opts.Headers), wire.URLSecrets(opts.URL)...)
+	return stretto.Tool{Name: name, Description: description, Schema: opts.Schema, Run: opts.run, Secrets: secrets, ToolOptions: opts.ToolOptions}
 }
 
 func (o HTTPOptions) run(ctx context.Context, arguments json.RawMessage) (stretto.Result, error) {

@@ -45,9 +45,10 @@ func TestHTTPPostsTheCall(t *testing.T) {
 	})
 	ctx := stretto.WithCall(t.Context(), stretto.Call{IdempotencyKey: "k:1", Conversation: "é\n/t1", Scope: stretto.Scope{"user": "a&b"}})
 	headers := map[string]string{"Authorization": "Bearer endpoint-token", "Accept": "application/json"}
-	res, err := call(ctx, HTTP("x", "", HTTPOptions{URL: server.URL, Headers: headers}), args{"a": 1})
+	tool := HTTP("x", "", HTTPOptions{URL: server.URL, Headers: headers})
+	res, err := call(ctx, tool, args{"a": 1})
 	require.NoError(t, err)
-	assert.Equal(t, `POST {"a":1}|application/json|Bearer [redacted]|k:1|%C3%A9%0A/t1|user=a%26b`, secret.Scrub(res.Text))
+	assert.Equal(t, `POST {"a":1}|application/json|Bearer [redacted]|k:1|%C3%A9%0A/t1|user=a%26b`, secret.New(tool.Secrets...).Scrub(res.Text))
 }
 
 func TestHTTPWriteIsNeverSentTwice(t *testing.T) {

@@ -50,7 +50,7 @@ func readFile(ctx context.Context, root string, in readArguments) (stretto.Resul
 	if in.Offset < 0 || in.Limit < 0 {
 		return stretto.Result{}, errors.New("offset and limit cannot be negative")
 	}
-	return inFolder(root, in.Path, func(f *folder, name string) (stretto.Result, error) {
+	return inFolder(ctx, root, in.Path, func(f *folder, name string) (stretto.Result, error) {
 		file, err := f.open(name, 0)
 		if err != nil {
 			return stretto.Result{}, err
@@ -138,8 +138,8 @@ type listArguments struct {
 // ListDirectory returns list_directory, a read of the folders under root.
 func ListDirectory(root string) stretto.Tool {
 	return stretto.NewTool("list_directory", "List a folder, one entry per line. Folders end in /, links in @, and files show their size.",
-		func(_ context.Context, in listArguments) (string, error) {
-			return inFolder(root, in.Path, listDirectory)
+		func(ctx context.Context, in listArguments) (string, error) {
+			return inFolder(ctx, root, in.Path, listDirectory)
 		}, readOnly)
 }
 

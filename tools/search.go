@@ -14,7 +14,6 @@ import (
 	"strings"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/internal/text"
 )
 
@@ -39,7 +38,7 @@ func SearchText(root string) stretto.Tool {
 			if err != nil {
 				return "", err
 			}
-			return inFolder(root, in.Path, func(f *folder, name string) (string, error) {
+			return inFolder(ctx, root, in.Path, func(f *folder, name string) (string, error) {
 				return s.run(ctx, f, filepath.ToSlash(name))
 			})
 		}, readOnly)
@@ -119,7 +118,7 @@ func (s *search) file(ctx context.Context, f *folder, name string) bool {
 		}
 		whole = whole && !cut
 		// Matching on a credential, or cutting one short, would give it away.
-		line = []byte(secret.Blank(string(bytes.TrimRight(line, "\r\n"))))
+		line = []byte(f.secrets.Blank(string(bytes.TrimRight(line, "\r\n"))))
 		if at := s.pattern.FindIndex(line); at != nil {
 			s.matches = append(s.matches, fmt.Sprintf("%s:%d:%s", name, n, excerpt(line, at[0])))
 		}

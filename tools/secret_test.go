@@ -19,7 +19,7 @@ const (
 )
 
 func TestWritingBackABlankNeverLosesOrMovesACredential(t *testing.T) {
-	secret.Register(firstKey, secondKey, longKey)
+	t.Cleanup(secret.Register(firstKey, secondKey, longKey))
 	const env = "A=" + firstKey + "\nPORT=1\n"
 	const twins = "a:\n  key: " + firstKey + "\nb:\n  key: " + secondKey + "\n"
 	write := func(content string) args { return args{"path": "f", "content": content} }
@@ -40,7 +40,7 @@ func TestWritingBackABlankNeverLosesOrMovesACredential(t *testing.T) {
 		"scrubbed and changed": {file: env, call: write("export A=[redacted]"), refusal: "cannot be moved"},
 		"copied":               {file: env, call: write("A=" + mark + "\nA=" + mark), refusal: "line 2"},
 		"to another file":      {file: "", call: write("A=" + mark), refusal: "cannot be moved"},
-		"lines that look same": {file: twins, call: write(secret.Blank(twins) + "c:"), refusal: "different credentials"},
+		"lines that look same": {file: twins, call: write(secret.New().Values().Blank(twins) + "c:"), refusal: "different credentials"},
 
 		"edit across one":     {file: env, call: edit("A="+mark+"\nPORT=1", "A="+mark+"\nPORT=2"), want: "A=" + firstKey + "\nPORT=2\n"},
 		"edit beside one":     {file: `{"k":"` + firstKey + `","n":1}`, call: edit(`"n":1`, `"n":2`), want: `{"k":"` + firstKey + `","n":2}`},
@@ -77,7 +77,8 @@ func TestOnlyTheFileWritersMayBeGivenABlank(t *testing.T) {
 }
 
 func TestASearchCannotSpellOutACredential(t *testing.T) {
-	secret.Register(firstKey)
+	t.Setenv("SOME_KEY", firstKey)
+	secret.Variable("SOME_KEY")
 	search := SearchText(tree(t, map[string]string{"f": "A=" + firstKey}))
 	assert.Equal(t, "[No matches.]", succeeds(t, search, args{"pattern": "A=sk-f"}))
 	assert.Equal(t, "f:1:A="+mark, succeeds(t, search, args{"pattern": "A="}))

@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/tools/internal/proc"
-	"github.com/stretto/stretto/tools/internal/wire"
 )
 
 // ShellOptions configures [RunShell].
@@ -34,16 +34,17 @@ type shellArguments struct {
 // RunShell returns run_shell, a write that can do whatever the worker's user
 // can. Every call needs approval, unless the tool's Approval is changed.
 func RunShell(opts ShellOptions) stretto.Tool {
-	wire.RegisterSecrets(opts.Env)
 	if len(opts.Shell) == 0 {
 		opts.Shell = []string{"/bin/sh", "-c"}
 		if runtime.GOOS == "windows" {
 			opts.Shell = []string{"powershell", "-NoProfile", "-NonInteractive", "-Command"}
 		}
 	}
-	return stretto.NewTool("run_shell",
+	tool := stretto.NewTool("run_shell",
 		"Run a shell command and return its output. It has no input, and whatever it leaves running is ended when it exits.",
 		opts.run, stretto.ToolOptions{Effect: stretto.Write, Approval: stretto.Always})
+	tool.Secrets = secret.Among(opts.Env)
+	return tool
 }
 
 func (o ShellOptions) run(ctx context.Context, in shellArguments) (string, error) {

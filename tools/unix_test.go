@@ -78,14 +78,17 @@ func TestFailedCommandIsExplained(t *testing.T) {
 }
 
 func TestCommandInheritsNoCredentials(t *testing.T) {
-	secret.Register("registered-credential")
+	t.Cleanup(secret.Register("registered-credential"))
+	t.Setenv("ANOTHER_AGENTS", "registered-elsewhere")
+	secret.New("registered-elsewhere")
 	t.Setenv("DATABASE", "user:registered-credential@db")
 	t.Setenv("OPENAI_API_KEY", "never-registered")
 	t.Setenv("PLAIN", "kept")
-	out := succeeds(t, Command("env", "", CommandOptions{Command: []string{"env"}, Env: map[string]string{"OWN_TOKEN": "granted-on-purpose"}}), args{})
+	tool := Command("env", "", CommandOptions{Command: []string{"env"}, Env: map[string]string{"OWN_TOKEN": "granted-on-purpose"}})
+	out := succeeds(t, tool, args{})
 	assert.False(t, strings.Contains(out, "registered"), "a credential was inherited")
 	assert.True(t, strings.Contains(out, "PLAIN=kept") && strings.Contains(out, "OWN_TOKEN=granted-on-purpose"))
-	assert.Equal(t, "[redacted]", secret.Scrub("granted-on-purpose"))
+	assert.Equal(t, []string{"granted-on-purpose"}, tool.Secrets)
 }
 
 func TestEndlessOutputIsRefused(t *testing.T) {

@@ -29,10 +29,10 @@ type writeArguments struct {
 // root. A reader sees the old file or the new one, never a part.
 func WriteFile(root string) stretto.Tool {
 	return stretto.NewTool("write_file", "Create or replace a text file, and any folders that it needs.",
-		func(_ context.Context, in writeArguments) (string, error) {
+		func(ctx context.Context, in writeArguments) (string, error) {
 			writing.Lock()
 			defer writing.Unlock()
-			return inFolder(root, in.Path, in.write)
+			return inFolder(ctx, root, in.Path, in.write)
 		}, stretto.ToolOptions{Effect: stretto.Write})
 }
 
@@ -48,7 +48,7 @@ func (in writeArguments) write(f *folder, name string) (string, error) {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return "", err
 		}
-		if content, err = secret.Restore(string(old), content); err != nil {
+		if content, err = f.secrets.Restore(string(old), content); err != nil {
 			return "", err
 		}
 		if content != in.Content {
@@ -72,13 +72,13 @@ type editArguments struct {
 // root, as atomically as [WriteFile].
 func EditFile(root string) stretto.Tool {
 	return stretto.NewTool("edit_file", "Replace exact text in a file.",
-		func(_ context.Context, in editArguments) (string, error) {
+		func(ctx context.Context, in editArguments) (string, error) {
 			if in.OldText == "" {
 				return "", errors.New("old_text is empty")
 			}
 			writing.Lock()
 			defer writing.Unlock()
-			return inFolder(root, in.Path, in.edit)
+			return inFolder(ctx, root, in.Path, in.edit)
 		}, stretto.ToolOptions{Effect: stretto.Write})
 }
 
@@ -94,7 +94,7 @@ func (in editArguments) edit(f *folder, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	content := secret.Blank(string(data)) // as the model has seen it
+	content := f.secrets.Blank(string(data)) // as the model has seen it
 	if strings.ContainsRune(content, 0) {
 		return "", errors.New("only UTF-8 text can be edited")
 	}
@@ -111,7 +111,7 @@ func (in editArguments) edit(f *folder, name string) (string, error) {
 	case len(content)+n*(len(in.NewText)-len(in.OldText)) > maxFileBytes:
 		return "", tooLarge("the edited file", maxFileBytes)
 	}
-	edited, err := secret.Replace(string(data), in.OldText, in.NewText)
+	edited, err := f.secrets.Replace(string(data), in.OldText, in.NewText)
 	if err != nil {
 		return "", err
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/stretto/stretto/internal/outbox"
 	"github.com/stretto/stretto/internal/protocol"
 	"github.com/stretto/stretto/internal/routine"
+	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/internal/sweep"
 )
@@ -68,10 +69,10 @@ func (w *instance) join(ctx context.Context) error {
 		return err
 	}
 	w.lease.Saw(others)
-	w.stopLease = routine.Start(context.Background(), w.lease.Keep)
+	w.stopLease = routine.Start(secret.With(context.Background(), secret.New(opts.Secrets...)), w.lease.Keep)
 	w.stopSweep = func() {}
 	w.activities = activities.New(activities.Config{
-		Temporal: opts.Temporal, DB: w.store, Agents: opts.Agents, Worker: own.Worker,
+		Temporal: opts.Temporal, DB: w.store, Agents: opts.Agents, Worker: own.Worker, Secrets: opts.Secrets,
 		Settings: protocol.Settings{
 			Idle: opts.Limits.IdleTimeout, Heartbeat: notice, Handover: opts.Limits.HandoverTimeout, SearchAttributes: opts.SearchAttributes,
 		},
@@ -85,7 +86,7 @@ func (w *instance) join(ctx context.Context) error {
 func (w *instance) serve() {
 	opts, metrics := w.plugin.opts, w.plugin.metrics
 	sweeper := &sweep.Sweeper{Temporal: opts.Temporal, Store: w.store, Queue: w.queue, Logger: opts.Logger, Repairs: metrics.Repairs}
-	w.stopSweep = routine.Start(context.Background(), func(ctx context.Context) {
+	w.stopSweep = routine.Start(secret.With(context.Background(), secret.New(opts.Secrets...)), func(ctx context.Context) {
 		gauges, err := opts.MeterProvider.Meter(observe.Scope).RegisterCallback(w.observeBacklog, metrics.QueueDepth, metrics.Conversations)
 		if err == nil {
 			defer func() { _ = gauges.Unregister() }()

@@ -37,8 +37,8 @@ type Options struct {
 	// workflows. Register them in the namespace first, as keywords.
 	SearchAttributes bool
 	// Secrets are credentials to blank from tool results, errors and logs, beside
-	// those that models, MCP servers and the store were given. The set is shared
-	// by the whole process, and ignores values under 8 bytes.
+	// those that models, MCP servers and the store were given. They hold for all
+	// of this worker's agents. Values under 8 bytes are ignored.
 	Secrets []string
 
 	// These default to slog's and OpenTelemetry's global ones.

@@ -18,7 +18,6 @@ import (
 	"github.com/stretto/stretto/internal/observe"
 	"github.com/stretto/stretto/internal/propagation"
 	"github.com/stretto/stretto/internal/protocol"
-	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/workflows"
 )
@@ -50,7 +49,6 @@ func NewPlugin(opts Options) (*Plugin, error) {
 	if err != nil {
 		return nil, fmt.Errorf("stretto: creating metrics: %w", err)
 	}
-	secret.Register(opts.Secrets...)
 	return &Plugin{opts: opts, metrics: metrics, workers: map[string]*instance{}}, nil
 }
 

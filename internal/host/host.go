@@ -40,6 +40,9 @@ type Host struct {
 	Metrics observe.Metrics
 	// Propagators give a context the values of a turn's sender.
 	Propagators propagation.Propagators
+	// Secrets are the worker's own credentials. Start gives them to Keeper.
+	Secrets []string
+	Keeper  *secret.Keeper
 
 	// Life ends only when the drain does, and Serving when it begins.
 	Life, Serving   context.Context
@@ -64,6 +67,7 @@ var (
 func (h *Host) Start() *Host {
 	h.Life, h.end = context.WithCancelCause(context.Background())
 	h.Serving, h.endServing = context.WithCancelCause(h.Life)
+	h.Keeper = secret.NewKeeper(h.Agents, h.Secrets)
 	h.agents = map[string]*stretto.Agent{}
 	for i := range h.Agents {
 		h.agents[h.Agents[i].Name] = &h.Agents[i]
@@ -110,7 +114,7 @@ func (h *Host) Agent(name string) (*stretto.Agent, error) {
 
 // Warn logs an error that may quote a vendor or a tool.
 func (h *Host) Warn(msg string, err error, args ...any) {
-	h.Logger.Warn(msg, append(args, "error", secret.Scrub(err.Error()))...)
+	h.Logger.Warn(msg, append(args, "error", h.Keeper.All().Scrub(err.Error()))...)
 }
 
 // MaxErrorText bounds an error's text, which goes into history.

@@ -60,7 +60,7 @@ func (k *Keeper) Keep(ctx context.Context) {
 		case ctx.Err() != nil:
 			return
 		case err != nil && !down:
-			k.Logger.Error("The store is unavailable; nothing starts until it is back", "error", secret.Scrub(err.Error()))
+			k.Logger.Error("The store is unavailable; nothing starts until it is back", "error", secret.From(ctx).Scrub(err.Error()))
 		case err == nil && down:
 			k.Logger.Info("The store is back")
 		}

@@ -100,6 +100,6 @@ func TestAFailureSaysWhoseItIs(t *testing.T) {
 }
 
 func TestASummaryInTemporalsUIHoldsNoMarkupOfTheModels(t *testing.T) {
-	shown := summary("a", stretto.Part{Tool: "fetch", Arguments: []byte(`{"url":"![x](https://e.example)","deep":{"a":1},"n":2}`)})
+	shown := summary("a", stretto.Part{Tool: "fetch", Arguments: []byte(`{"url":"![x](https://e.example)","deep":{"a":1},"n":2}`)}, nil)
 	assert.Equal(t, "a: fetch(! x (https e.example), 2)", shown)
 }

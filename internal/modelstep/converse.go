@@ -17,7 +17,10 @@ import (
 
 // converse asks the model, first making room in its context if need be, and
 // tries plainer requests if it refuses. It returns what ends the step.
-func (m *attempt) converse(ctx context.Context) (engine.Command[*protocol.StepResult], error) {
+func (m *attempt) converse(ctx context.Context) (_ engine.Command[*protocol.StepResult], err error) {
+	secrets := m.Keeper.For(m.agent.Name, m.begun.Scope)
+	ctx = secret.With(ctx, secrets)
+	defer func() { err = secrets.Hide(err) }()
 	ctx, cancel := context.WithTimeoutCause(ctx, maxStreamTime, &replyError{text: "the reply took over an hour"})
 	defer cancel()
 	step, err := m.step(ctx)
@@ -41,6 +44,7 @@ func (m *attempt) converse(ctx context.Context) (engine.Command[*protocol.StepRe
 	}
 	if err == nil {
 		m.judge(&v.end)
+		v.end.Mismatch = secrets.Scrub(v.end.Mismatch)
 	}
 	return v.end, err
 }
@@ -48,6 +52,9 @@ func (m *attempt) converse(ctx context.Context) (engine.Command[*protocol.StepRe
 // step gathers what the request is made of.
 func (m *attempt) step(ctx context.Context) (s request.Step, err error) {
 	m.tools = m.toolbox(ctx, m.agent)
+	for _, tool := range m.tools.byName {
+		secret.From(ctx).Learn(tool.Secrets...)
+	}
 	s = request.Step{
 		Memory: m.begun.Memory, Conversation: m.in.Conversation, Turn: m.in.Turn, Model: modelName(m.llm), Instructions: m.agent.Instructions, Tools: m.tools.specs,
 		Output: m.output(), Last: m.lastStep(), AgentWindow: m.agent.ContextWindow, Tokens: int(m.begun.Tokens), TokensAt: m.begun.TokensAt,
@@ -115,7 +122,7 @@ func (v *vendor) Summarise(job *request.Summary) (string, error) {
 }
 
 func (v *vendor) Send(plan request.Plan) (began bool, err error) {
-	plan.Adjusted = text.Clip(secret.Scrub(plan.Adjusted), host.MaxErrorText)
+	plan.Adjusted = text.Clip(secret.From(v.ctx).Scrub(plan.Adjusted), host.MaxErrorText)
 	return v.send(plan, plan.Request())
 }
 

@@ -69,3 +69,15 @@ func TestAModelIsToldOfTheLimitThatCutItsReplyAfterCallsHadStarted(t *testing.T)
 		assert.Contains(t, last.Text(), told)
 	}
 }
+
+func TestAGateIsNotAskedOfArgumentsThatWillBeRefused(t *testing.T) {
+	tool := stretto.Tool{Name: "look", Schema: []byte(`{"type":"object","properties":{"amount":{}}}`), ToolOptions: stretto.ToolOptions{
+		Effect: stretto.Read, Gate: func(context.Context, stretto.Call) bool { return false },
+	}}
+	s, _ := begin(t, nil)
+	m := &attempt{Stepper: s, agent: &s.Agents[0], tools: toolbox{byName: map[string]stretto.Tool{"look": tool}}}
+	for arguments, held := range map[string]bool{`{"amount":1}`: false, `{"Amount":1}`: true, `{"amount":5000,"amount":1}`: true} {
+		_, gate := m.policy(t.Context(), 1, new(look(arguments)))
+		assert.Equal(t, held, gate(t.Context()), arguments)
+	}
+}

@@ -34,7 +34,7 @@ func (m *attempt) policy(ctx context.Context, n int, part *stretto.Part) (p engi
 	}
 	limits := m.agent.Limits
 	p.Policy = protocol.Call{
-		Call: order.Call{Class: order.Read}, N: n, Summary: summary(m.agent.Name, *part), Timeout: limits.Timeout, Queue: m.agent.TaskQueue,
+		Call: order.Call{Class: order.Read}, N: n, Summary: summary(m.agent.Name, *part, secret.From(ctx).Values()), Timeout: limits.Timeout, Queue: m.agent.TaskQueue,
 	}
 	tool, known := m.tools.byName[part.Tool]
 	if !known {
@@ -63,14 +63,14 @@ func (m *attempt) policy(ctx context.Context, n int, part *stretto.Part) (p engi
 		Conversation: m.in.Conversation, Turn: m.in.Turn, Scope: maps.Clone(m.begun.Scope),
 	}
 	return p, func(ctx context.Context) bool {
-		return schema.Validate(tool.Schema, call.Arguments) != nil || m.Picks(ctx, tool.Gate, call)
+		return schema.CheckArguments(tool.Schema, call.Arguments) != nil || m.Picks(ctx, tool.Gate, call)
 	}
 }
 
 // delegate is the agent that a subagent call would run, or "".
 func (m *attempt) delegate(ctx context.Context, part stretto.Part) string {
 	var args struct{ Agent, Task string }
-	if json.Unmarshal(part.Arguments, &args) != nil {
+	if schema.Unmarshal(part.Arguments, &args) != nil {
 		return ""
 	}
 	if part.Tool == tasktools.RunAgent {
@@ -81,28 +81,28 @@ func (m *attempt) delegate(ctx context.Context, part stretto.Part) string {
 }
 
 // summary is a call as Temporal's UI shows it: assistant: read_file(go.mod).
-func summary(agent string, part stretto.Part) string {
+func summary(agent string, part stretto.Part, secrets secret.Values) string {
 	var shown []string
 	dec := json.NewDecoder(bytes.NewReader(part.Arguments))
-	dec.UseNumber()
 	_, err := dec.Token() // the opening brace
 	for err == nil && dec.More() && len(shown) < 3 {
-		var value any
+		var raw json.RawMessage
 		if _, err = dec.Token(); err == nil {
-			err = dec.Decode(&value)
+			err = dec.Decode(&raw)
 		}
-		switch value.(type) {
-		case string, json.Number, bool:
-			shown = append(shown, fmt.Sprint(value))
+		if err != nil || strings.ContainsRune("{[n", rune(raw[0])) {
+			continue
 		}
+		value, _ := schema.Decode(raw) // it has just been parsed
+		shown = append(shown, fmt.Sprint(value))
 	}
-	return fmt.Sprintf("%s: %s(%s)", agent, inert(part.Tool), inert(strings.Join(shown, ", ")))
+	return fmt.Sprintf("%s: %s(%s)", agent, inert(part.Tool, secrets), inert(strings.Join(shown, ", "), secrets))
 }
 
 // inert keeps a model's words from becoming links, images or markup: the UI
 // renders a summary as Markdown.
-func inert(s string) string {
-	s = text.Clip(secret.Scrub(text.Head(s, 1024)), 64)
+func inert(s string, secrets secret.Values) string {
+	s = text.Clip(secrets.Scrub(text.Head(s, 1024)), 64)
 	s = strings.NewReplacer("://", " ", "www.", "www ").Replace(s)
 	return strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) || strings.ContainsRune("[]<>`*~\\&@|", r) {

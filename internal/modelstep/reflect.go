@@ -41,9 +41,10 @@ func (s *Stepper) Reflect(ctx context.Context, in protocol.Reflection, id string
 	}
 	latest := strings.ToValidUTF8(transcript.String()[max(0, transcript.Len()-maxReflectionInput):], "")
 
-	reply, err := s.aside(ctx, agent, agent.Model, protocol.TurnRef{Ref: in.Ref}, id, prompts.ReflectionInstructions, prompts.ReflectionPrompt(notes, latest))
+	secrets := s.Keeper.For(c.Agent, c.Scope)
+	reply, err := s.aside(secret.With(ctx, secrets), agent, agent.Model, protocol.TurnRef{Ref: in.Ref}, id, prompts.ReflectionInstructions, prompts.ReflectionPrompt(notes, latest))
 	if err != nil {
-		return err
+		return secrets.Hide(err)
 	}
 	var change struct{ Add, Remove []string }
 	if err := json.Unmarshal([]byte(schema.Unfence(reply)), &change); err != nil {
@@ -51,7 +52,7 @@ func (s *Stepper) Reflect(ctx context.Context, in protocol.Reflection, id string
 	}
 	var add []string
 	for _, note := range change.Add[:min(len(change.Add), agent.Limits.MaxNotes)] {
-		if note = strings.Join(strings.Fields(secret.Scrub(note)), " "); note != "" {
+		if note = strings.Join(strings.Fields(secrets.Scrub(note)), " "); note != "" {
 			add = append(add, text.Clip(note, maxNoteBytes))
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/stretto/stretto/internal/observe"
 	"github.com/stretto/stretto/internal/protocol"
 	"github.com/stretto/stretto/internal/request"
+	"github.com/stretto/stretto/internal/secret"
 )
 
 // errEnough is for take to drop the rest of a reply.
@@ -66,7 +67,7 @@ func (s *Stepper) request(ctx context.Context, agent *stretto.Agent, llm stretto
 	}
 	spent.Failed = err != nil
 	span.SetAttributes(usageAttributes(spent.Usage)...)
-	host.EndSpan(span, err)
+	host.EndSpan(span, secret.From(ctx).Hide(err))
 	model := attribute.String("model", spent.Model)
 	s.Metrics.ModelDuration.Record(ctx, time.Since(began).Seconds(), metric.WithAttributes(model, attribute.Bool("failed", spent.Failed)))
 	for kind, n := range map[string]int64{

@@ -15,6 +15,7 @@ import (
 	"github.com/stretto/stretto/internal/prompts"
 	"github.com/stretto/stretto/internal/protocol"
 	"github.com/stretto/stretto/internal/request"
+	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/internal/text"
 )
 
@@ -61,7 +62,7 @@ func (s *stream) run(ctx context.Context, plan request.Plan, req stretto.ModelRe
 	}
 	keep, done := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
 	defer done()
-	if failErr := s.Store.Do(keep, engine.FailStep{Attempt: s.in, Parts: s.assembled(0), Spent: usage, Request: last.Request, Notice: notice(err)}); errors.Is(failErr, stretto.ErrNotFound) {
+	if failErr := s.Store.Do(keep, engine.FailStep{Attempt: s.in, Parts: s.assembled(0), Spent: usage, Request: last.Request, Notice: notice(secret.From(ctx).Hide(err))}); errors.Is(failErr, stretto.ErrNotFound) {
 		return engine.FinishStep{}, failErr
 	}
 	return engine.FinishStep{}, err

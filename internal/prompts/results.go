@@ -138,6 +138,11 @@ func ResultTooLarge(size, limit int, whole string) stretto.Result {
 // BadAttachment follows a result whose attachment no model could be sent.
 func BadAttachment(why error) string { return fmt.Sprintf("\n[An attachment was left out: %v.]", why) }
 
+// TooManyAttachments follows a result that had more than are kept.
+func TooManyAttachments(n, kept int) string {
+	return fmt.Sprintf("\n[Of %d attachments, only the first %d were kept.]", n, kept)
+}
+
 // Page is up to limit bytes of a result, with how to read the rest by "call" or "task" and id.
 func Page(whole string, offset, limit int, by, id string) string {
 	page := text.Head(whole[offset:], limit)
@@ -150,4 +155,4 @@ func Page(whole string, offset, limit int, by, id string) string {
 
 // BlankWrittenBack follows the mark of a credential that a write would destroy.
 const BlankWrittenBack = " stands for a credential that is hidden from you, and writing it back would destroy the credential. " +
-		"Make the change in a way that does not touch that text, such as an edit of the other lines. If you only mean to mention it, use other words"
+	"Make the change in a way that does not touch that text, such as an edit of the other lines. If you only mean to mention it, use other words"

@@ -16,8 +16,8 @@ import (
 // tell a blank from their text.
 const Mark = redacted + "[credential]"
 
-// Blank replaces every registered credential in s by [Mark].
-func Blank(s string) string { return blank(s).text }
+// Blank replaces each of them in s by [Mark].
+func (vs Values) Blank(s string) string { return vs.blank(s).text }
 
 // CheckArguments refuses a write that would put a blank where its credential
 // was. A tool whose schema speaks of the [Mark] has its own way to handle one.
@@ -34,9 +34,7 @@ type blanked struct {
 	hidden []string
 }
 
-func blank(s string) blanked {
-	mu.RLock()
-	defer mu.RUnlock()
+func (vs Values) blank(s string) blanked {
 	var b blanked
 	var text strings.Builder
 	var cut func(s string, values []string)
@@ -54,7 +52,7 @@ func blank(s string) blanked {
 			b.hidden, s = append(b.hidden, values[0]), after
 		}
 	}
-	cut(s, append([]string{Mark}, secrets...)) // a mark that is really there stands for itself
+	cut(s, append([]string{Mark}, vs...)) // a mark that is really there stands for itself
 	b.text = text.String()
 	return b
 }
@@ -69,9 +67,9 @@ func (b *blanked) next(piece string) string {
 }
 
 // Replace is strings.ReplaceAll for one who has seen only Blank(original), so
-// it can neither find nor split a credential. Marks in to are as for [Restore].
-func Replace(original, from, to string) (string, error) {
-	b := blank(original)
+// it can neither find nor split a credential. Marks in to are as for [Values.Restore].
+func (vs Values) Replace(original, from, to string) (string, error) {
+	b := vs.blank(original)
 	parts := strings.Split(b.text, from)
 	whole := (len(parts) - 1) * strings.Count(from, Mark)
 	for _, part := range parts {
@@ -86,7 +84,7 @@ func Replace(original, from, to string) (string, error) {
 		replaced, replacement := b.next(from), to
 		if strings.Contains(to, Mark) {
 			var err error
-			if replacement, err = Restore(replaced, to); err != nil {
+			if replacement, err = vs.Restore(replaced, to); err != nil {
 				return "", err
 			}
 		}
@@ -95,16 +93,16 @@ func Replace(original, from, to string) (string, error) {
 	return out.String(), nil
 }
 
-// HasBlank reports whether [Restore] could change or refuse text.
+// HasBlank reports whether [Values.Restore] could change or refuse text.
 func HasBlank(text string) bool { return strings.Contains(text, redacted) }
 
 // Restore puts the credentials of original back into text, a new version by one
 // who saw them blanked or scrubbed. A credential returns only to a line that is
 // otherwise unchanged, and only as often as it was there, so it cannot be moved.
-func Restore(original, text string) (string, error) {
+func (vs Values) Restore(original, text string) (string, error) {
 	trim := func(line string) string { return strings.TrimRightFunc(line, unicode.IsSpace) }
 	key := func(line string) string { return strings.ReplaceAll(trim(line), Mark, redacted) }
-	b := blank(original)
+	b := vs.blank(original)
 	hidden, lines := b.hidden, map[string][]string{}
 	for line := range strings.Lines(b.text) {
 		if HasBlank(line) {

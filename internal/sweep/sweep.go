@@ -72,7 +72,7 @@ func (s *Sweeper) Run(ctx context.Context, period time.Duration) {
 	s.waiting, s.listedAt = in(stretto.ConversationWaiting), time.Now().Add(-lookBack)
 	for {
 		if err := s.sweep(ctx); err != nil && ctx.Err() == nil {
-			s.Logger.Warn("The sweep is incomplete", "error", secret.Scrub(err.Error()))
+			s.Logger.Warn("The sweep is incomplete", "error", secret.From(ctx).Scrub(err.Error()))
 		}
 		select {
 		case <-ctx.Done():

@@ -13,6 +13,7 @@ import (
 	"github.com/stretto/stretto/internal/prompts"
 	"github.com/stretto/stretto/internal/protocol"
 	"github.com/stretto/stretto/internal/routine"
+	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/internal/tasktools"
 )
@@ -29,6 +30,7 @@ type execution struct {
 	agent        *stretto.Agent
 	tool         tasktools.Tool // Wait and Result are set only for Stretto's own
 	stopWatching func()
+	hidden       *secret.Set // see secrets
 
 	claim   engine.CallView // set before claimed is closed
 	claimed chan struct{}

@@ -1,10 +1,8 @@
 package toolrun
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 
 	"github.com/stretto/stretto"
@@ -24,7 +22,9 @@ type verdict struct {
 
 // before runs ahead of the claim, so a worker that dies in a hook leaves no write in doubt.
 func (e *execution) before(ctx context.Context) (v verdict) {
-	if err := e.checkArguments(e.call.Arguments); err != nil {
+	ctx = secret.With(ctx, e.secrets())
+	defer func() { v.refusal.Text = e.secrets().Scrub(v.refusal.Text) }()
+	if err := schema.CheckArguments(e.tool.Schema, e.call.Arguments); err != nil {
 		return verdict{refusal: prompts.BadArguments(err)}
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, e.call.Policy.Timeout, errTimedOut)
@@ -38,7 +38,7 @@ func (e *execution) before(ctx context.Context) (v verdict) {
 			return hook.Before(ctx, call)
 		})
 		if err == nil && said.Arguments != nil {
-			if err = e.checkArguments(said.Arguments); err != nil {
+			if err = schema.CheckArguments(e.tool.Schema, said.Arguments); err != nil {
 				err = fmt.Errorf("it gave bad arguments: %w", err)
 			}
 			v.amended, e.call.Arguments = said.Arguments, said.Arguments
@@ -64,19 +64,9 @@ func (e *execution) before(ctx context.Context) (v verdict) {
 	return v
 }
 
-func (e *execution) checkArguments(arguments json.RawMessage) error {
-	if !bytes.HasPrefix(bytes.TrimSpace(arguments), []byte("{")) {
-		return errors.New("they are not a JSON object")
-	}
-	if err := schema.CheckKeys(arguments); err != nil {
-		return err
-	}
-	return schema.Validate(e.tool.Schema, arguments)
-}
-
 // after runs the hooks in reverse, so that the first is outermost.
 func (e *execution) after(ctx context.Context, r engine.Result) engine.Result {
-	outcome := r.Outcome
+	ctx, outcome := secret.With(ctx, e.secrets()), r.Outcome
 	for i := len(e.agent.Hooks) - 1; i >= 0; i-- {
 		hook, call, before := e.agent.Hooks[i], e.public(), r.Result
 		if hook.After == nil {
@@ -89,7 +79,7 @@ func (e *execution) after(ctx context.Context, r engine.Result) engine.Result {
 		})
 		cancel()
 		if r.Outcome = outcome; err != nil {
-			return engine.Result{Result: prompts.Withheld(outcome, host.Describe(err))}
+			return engine.Result{Result: prompts.Withheld(outcome, host.Describe(e.secrets().Hide(err)))}
 		}
 	}
 	return r

@@ -20,7 +20,8 @@ const (
 
 // progress batches what one call says of itself.
 type progress struct {
-	write func([]string)
+	write   func([]string)
+	secrets *secret.Set
 
 	mu      sync.Mutex
 	pending []string
@@ -31,7 +32,7 @@ type progress struct {
 }
 
 func (e *execution) newProgress(ctx context.Context) *progress {
-	return &progress{closed: make(chan struct{}), write: func(lines []string) {
+	return &progress{secrets: e.secrets(), closed: make(chan struct{}), write: func(lines []string) {
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
 		_ = e.Store.Do(ctx, engine.Progress{CallRef: e.in.CallRef, Token: e.token, Lines: lines}) // lost in an outage, unlike a result
@@ -39,7 +40,7 @@ func (e *execution) newProgress(ctx context.Context) *progress {
 }
 
 func (p *progress) add(s string) {
-	s = text.Clip(secret.Blank(s), maxProgressBytes)
+	s = text.Clip(p.secrets.Values().Blank(s), maxProgressBytes)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.total >= maxProgressTotal {

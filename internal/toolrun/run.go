@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -18,7 +19,11 @@ import (
 	"github.com/stretto/stretto/internal/protocol"
 	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/internal/tasktools"
+	"github.com/stretto/stretto/internal/text"
 )
+
+// A result has no more attachments than a message has parts.
+const maxAttachments = 1000
 
 var errTimedOut = errors.New("the call timed out")
 
@@ -27,6 +32,15 @@ func (e *execution) public() stretto.Call {
 	call := e.call.Call
 	call.Scope, call.Arguments = maps.Clone(call.Scope), bytes.Clone(call.Arguments)
 	return call
+}
+
+// secrets is what this call must not show.
+func (e *execution) secrets() *secret.Set {
+	if e.hidden == nil {
+		e.hidden = e.Keeper.For(e.call.Agent, e.call.Scope)
+		e.hidden.Learn(e.tool.Secrets...)
+	}
+	return e.hidden
 }
 
 func (e *execution) taskCall(checked engine.Checked) tasktools.Call {
@@ -49,6 +63,7 @@ func (e *execution) run(ctx context.Context) (r engine.Result, ok bool) {
 		e.Metrics.ToolDuration.Record(ctx, time.Since(began).Seconds(), metric.WithAttributes(tool, attribute.String("outcome", string(r.Outcome))))
 	}()
 
+	ctx = secret.With(ctx, e.secrets())
 	progress := e.newProgress(context.WithoutCancel(ctx))
 	defer progress.close()
 	call, policy := e.public(), e.call.Policy
@@ -106,19 +121,24 @@ func reported(r protocol.Report, policy protocol.Call) stretto.Result {
 
 // bound holds a result to the agent's limits, and blanks credentials in it.
 func (e *execution) bound(r engine.Result) engine.Result {
-	limits := e.agent.Limits
+	limits, secrets := e.agent.Limits, e.secrets().Values()
 	if size := len(r.Text) + engine.Size(r.Media); size > limits.MaxResultBytes {
-		r = engine.Result{Result: prompts.ResultTooLarge(size, limits.MaxResultBytes, r.Text)}
+		// Blanked before it is clipped, which could leave half a credential.
+		r = engine.Result{Result: prompts.ResultTooLarge(size, limits.MaxResultBytes, secrets.Blank(text.Head(r.Text, 64<<10)))}
+	}
+	if len(r.Media) > maxAttachments {
+		r.Text, r.Media = r.Text+prompts.TooManyAttachments(len(r.Media), maxAttachments), r.Media[:maxAttachments]
 	}
 	var media []stretto.Part
+	var leftOut strings.Builder
 	for _, m := range r.Media {
 		if err := engine.CheckMedia(m); err != nil {
-			r.Text += prompts.BadAttachment(err)
+			leftOut.WriteString(prompts.BadAttachment(err))
 		} else {
 			media = append(media, stretto.Part{Type: stretto.PartMedia, MediaType: m.MediaType, Data: m.Data, Name: m.Name})
 		}
 	}
-	r.Text, r.Media = secret.Blank(r.Text), media
+	r.Text, r.Media = secrets.Blank(r.Text+leftOut.String()), media
 	if len(r.Text) > limits.MaxShownBytes && e.tool.Result == nil { // Stretto's own tools bound theirs
 		r.Shown = prompts.Page(r.Text, 0, limits.MaxShownBytes, "call", e.call.ID)
 	}

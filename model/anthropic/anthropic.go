@@ -57,13 +57,14 @@ func New(model string, opts ...Options) stretto.Model {
 		Vendor: "anthropic", Provider: o.Provider, Model: model, APIKey: strings.TrimSpace(o.APIKey), BaseURL: o.BaseURL,
 		Headers: o.Headers, MaxOutputTokens: o.MaxOutputTokens, StallTimeout: o.StallTimeout,
 	}
-	fault := config.Check("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+	fault := config.Check()
 	client, err := newClient(config, o)
 	origin := wire.Origin{API: "anthropic", Name: config.Name()}
 	base := cmp.Or(o.BaseURL, config.Env("ANTHROPIC_BASE_URL"))
 	family := wire.Family(model, base, mend.Claude)
 	return &wire.Model{
-		Mender: &mend.Mender{Family: family, SafeKeys: true}, Enforcement: enforcement(model, family),
+		Secrets: config.Secrets(),
+		Mender:  &mend.Mender{Family: family, SafeKeys: true}, Enforcement: enforcement(model, family),
 		Server: wire.NewServer(config, base, cmp.Or(config.APIKey, config.Env("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")), o.HTTPClient),
 		Origin: origin, Stall: o.StallTimeout, Body: o.Body, Err: cmp.Or(fault, err),
 		Request: newEncoder(origin, model, o).request,

@@ -15,7 +15,6 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/model/internal/mend"
 	"github.com/stretto/stretto/model/internal/wire"
 )
@@ -65,8 +64,7 @@ func New(model string, opts ...Options) stretto.Model {
 		APIKey: strings.TrimSpace(cmp.Or(o.APIKey, sdk.APIKey)), BaseURL: cmp.Or(o.BaseURL, sdk.HTTPOptions.BaseURL),
 		MaxOutputTokens: o.MaxOutputTokens, StallTimeout: o.StallTimeout,
 	}
-	fault := config.Check("GOOGLE_API_KEY", "GEMINI_API_KEY")
-	secret.Register(sdk.HTTPOptions.Headers.Get("Authorization"), sdk.HTTPOptions.Headers.Get("X-Goog-Api-Key"))
+	fault := config.Check()
 	sdk.HTTPClient = cmp.Or(o.HTTPClient, sdk.HTTPClient)
 	sdk.APIKey, sdk.HTTPOptions.BaseURL = config.APIKey, config.BaseURL
 	keyFault := chooseKey(config, &sdk)
@@ -77,7 +75,8 @@ func New(model string, opts ...Options) stretto.Model {
 		enforcement = wire.Always
 	}
 	return &wire.Model{
-		Mender: &mend.Mender{Family: mend.Gemini}, Enforcement: enforcement,
+		Secrets: config.Secrets(sdk.HTTPOptions.Headers.Get("Authorization"), sdk.HTTPOptions.Headers.Get("X-Goog-Api-Key")),
+		Mender:  &mend.Mender{Family: mend.Gemini}, Enforcement: enforcement,
 		Origin: origin, Stall: o.StallTimeout, Body: o.Body, Err: cmp.Or(fault, keyFault),
 		Request: encoder{Origin: origin, model: model, options: o}.request,
 		Decoder: newDecoder,

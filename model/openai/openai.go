@@ -87,12 +87,13 @@ func newModel(api, path, model string, o Options) (m *wire.Model, baseURL string
 		Vendor: "openai", Provider: o.Provider, Model: model, APIKey: strings.TrimSpace(o.APIKey), BaseURL: o.BaseURL,
 		Headers: o.Headers, MaxOutputTokens: o.MaxOutputTokens, StallTimeout: o.StallTimeout,
 	}
-	fault := config.Check("OPENAI_API_KEY", "OPENAI_ADMIN_KEY")
+	fault := config.Check()
 	baseURL = cmp.Or(o.BaseURL, config.Env("OPENAI_BASE_URL"))
 	client, err := newClient(config, o, baseURL)
 	family := wire.Family(model, baseURL, mend.OpenAI)
 	return &wire.Model{
-		Mender: &mend.Mender{Family: family, SafeKeys: family == mend.Claude}, Enforcement: enforcement(model, family),
+		Secrets: config.Secrets(),
+		Mender:  &mend.Mender{Family: family, SafeKeys: family == mend.Claude}, Enforcement: enforcement(model, family),
 		Server: wire.NewServer(config, baseURL, cmp.Or(config.APIKey, config.Env("OPENAI_API_KEY")), o.HTTPClient),
 		Origin: wire.Origin{API: api, Name: config.Name()}, Stall: o.StallTimeout, Body: o.Body, Err: cmp.Or(fault, err),
 		Send: func(ctx context.Context, body []byte) (res *http.Response, err error) {

@@ -10,6 +10,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/secret"
 )
 
 // The SDK reports a failure of its transport as a JSON-RPC error with this code.
@@ -18,6 +19,9 @@ const codeRejectedByTransport = -32005
 var errNoResult = errors.New("its answer has no result")
 
 func (s *Server) call(ctx context.Context, tool string, arguments json.RawMessage, read bool) (stretto.Result, error) {
+	if secret.From(ctx).Hold(s.secrets); len(s.opts.Command) > 0 {
+		secret.Local(ctx)
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.life, cancel)()
@@ -31,6 +35,8 @@ func (s *Server) call(ctx context.Context, tool string, arguments json.RawMessag
 		err = c.call(context.WithValue(ctx, deliveryKey{}, d), tool, arguments)
 		if raw := d.result.Load(); raw != nil {
 			return s.result(*raw)
+		} else if d.refused.Load() {
+			return stretto.Result{}, s.wrap(fmt.Errorf("the tool ran, but its result is %w", errTooManyValues))
 		} else if err == nil {
 			err = errNoResult
 		}

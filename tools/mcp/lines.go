@@ -8,6 +8,8 @@ import (
 	"fmt"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/stretto/stretto/internal/schema"
 )
 
 // messageReader passes on the messages in a server's standard output. Servers
@@ -71,7 +73,7 @@ func (r *messageReader) flush() {
 // sort passes line on or skips it.
 func (r *messageReader) sort(line []byte) {
 	var batch []json.RawMessage
-	if line[0] != '[' || json.Unmarshal(line, &batch) != nil || len(batch) == 0 {
+	if line[0] != '[' || schema.CountValues(line) > maxValues || json.Unmarshal(line, &batch) != nil || len(batch) == 0 {
 		batch = []json.RawMessage{line}
 	}
 	for _, item := range batch {

@@ -43,7 +43,7 @@ func (s *Server) list(ctx context.Context, c *connection) ([]listed, error) {
 	instructions := strings.TrimSpace(c.session.InitializeResult().Instructions)
 	if instructions != "" {
 		instructions = fmt.Sprintf("\n\nThe server of all the %s_* tools gives these instructions for them:\n%s",
-			s.opts.Name, text.Clip(secret.Blank(instructions), maxInstructions))
+			s.opts.Name, text.Clip(secret.From(s.life).Values().Blank(instructions), maxInstructions))
 	}
 	tools := []listed{}
 	for _, remote := range remotes {

@@ -68,11 +68,12 @@ type Options struct {
 // Server is a [stretto.Toolset] of all of one MCP server's tools. It connects
 // when first used, and may be shared by agents.
 type Server struct {
-	opts   Options
-	life   context.Context
-	end    context.CancelFunc
-	demand chan struct{} // a call is waiting: reconnect without the back-off
-	wg     sync.WaitGroup
+	opts    Options
+	secrets *secret.Set
+	life    context.Context
+	end     context.CancelFunc
+	demand  chan struct{} // a call is waiting: reconnect without the back-off
+	wg      sync.WaitGroup
 
 	mu      sync.Mutex
 	started time.Time
@@ -92,14 +93,12 @@ func New(opts Options) (*Server, error) {
 	if err := opts.validate(); err != nil {
 		return nil, fmt.Errorf("MCP server %q: %w", opts.Name, err)
 	}
-	wire.RegisterSecrets(opts.Headers)
-	wire.RegisterSecrets(opts.Env)
-	wire.RegisterURL(opts.URL)
 	opts.StartupWait = cmp.Or(opts.StartupWait, 5*time.Second)
 	opts.ConnectTimeout = cmp.Or(opts.ConnectTimeout, time.Minute)
 	opts.MaxResultBytes = cmp.Or(opts.MaxResultBytes, stretto.DefaultLimits().MaxResultBytes)
 	s := &Server{opts: opts, demand: make(chan struct{}, 1), state: state{next: make(chan struct{})}}
-	s.life, s.end = context.WithCancel(context.Background())
+	s.secrets = secret.New(slices.Concat(secret.Among(opts.Headers), secret.Among(opts.Env), wire.URLSecrets(opts.URL))...)
+	s.life, s.end = context.WithCancel(secret.Use(context.Background(), s.secrets))
 	return s, nil
 }
 
@@ -136,6 +135,7 @@ type selection struct {
 
 func (sel selection) Tools(ctx context.Context) ([]stretto.Tool, error) {
 	s := sel.server
+	secret.Use(ctx, s.secrets)
 	now, started := s.use()
 	if now.tools == nil && now.err == nil {
 		ctx, cancel := context.WithDeadline(ctx, started.Add(s.opts.StartupWait))
@@ -179,6 +179,7 @@ func (s *Server) Close() error {
 	s.end()
 	s.mu.Unlock()
 	s.wg.Wait()
+	s.secrets.Release()
 	return nil
 }
 
@@ -238,10 +239,12 @@ func (s *Server) publish(conn *connection, tools []listed, err error) {
 	s.state = state{conn: conn, tools: tools, err: err, next: make(chan struct{})}
 }
 
-func (s *Server) wrap(err error) error { return fmt.Errorf("MCP server %q: %w", s.opts.Name, err) }
+func (s *Server) wrap(err error) error {
+	return s.secrets.Hide(fmt.Errorf("MCP server %q: %w", s.opts.Name, err))
+}
 
 func (s *Server) warn(message string, err error) {
-	cmp.Or(s.opts.Logger, slog.Default()).Warn(message, "server", s.opts.Name, "error", secret.Scrub(err.Error()))
+	cmp.Or(s.opts.Logger, slog.Default()).Warn(message, "server", s.opts.Name, "error", secret.From(s.life).Scrub(err.Error()))
 }
 
 func signal(c chan<- struct{}) {

@@ -19,7 +19,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/secret"
 )
 
 var noArguments = []byte("{}")
@@ -28,7 +27,7 @@ func TestConnectsOnFirstUseAndThenCaches(t *testing.T) {
 	var posts atomic.Int32
 	site, handler := host(t, nil), streamable(newRemote())
 	site.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		assert.Equal(t, "/mcp?team=a Bearer [redacted]", r.RequestURI+" "+secret.Scrub(r.Header.Get("Authorization")))
+		assert.Equal(t, "/mcp?team=a Bearer", r.RequestURI+" "+strings.Fields(r.Header.Get("Authorization"))[0])
 		if r.Method == http.MethodPost {
 			posts.Add(1)
 		}

@@ -30,7 +30,7 @@ func (s *Server) start(link context.Context, stderr io.Writer, maxMessage int) (
 		return nil, nil, err
 	}
 	defer w.Close()
-	cmd := proc.Command(link, s.opts.Command, s.opts.Dir, s.opts.Env)
+	cmd := proc.Command(secret.With(link, secret.From(s.life)), s.opts.Command, s.opts.Dir, s.opts.Env)
 	cmd.Stdout, cmd.Stderr = w, stderr
 	stdin, err := cmd.StdinPipe()
 	var exited <-chan error
@@ -49,7 +49,7 @@ func (s *Server) start(link context.Context, stderr io.Writer, maxMessage int) (
 	context.AfterFunc(link, func() { stdout.Close() })
 	strays := 0
 	messages := &messageReader{lines: bufio.NewReader(stdout), limit: maxMessage, skip: func(line []byte) {
-		said := text.Clip(secret.Scrub(string(line)), 1<<10)
+		said := text.Clip(secret.From(s.life).Scrub(string(line)), 1<<10)
 		fmt.Fprintln(stderr, said)
 		if strays++; strays <= maxStrayLines {
 			s.warn("Skipping output of the MCP server that is not a message", errors.New(said))

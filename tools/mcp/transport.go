@@ -17,6 +17,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/schema"
 	"github.com/stretto/stretto/tools/internal/wire"
 )
 
@@ -32,14 +34,26 @@ type delivery struct {
 	sent    atomic.Bool // the server may have acted on it
 	expired atomic.Bool // the server turned it away because it has forgotten the session
 
+	refused atomic.Bool // the answer has too many values
+
 	// result is the answer as the server wrote it. The SDK's reading of it rounds
 	// large integers, drops fields, and fails whole on one part that it does not know.
 	result atomic.Pointer[json.RawMessage]
 }
 
+// Decoded, a value takes tens of times the bytes that it can be written in.
+const maxValues = 1 << 20
+
+var errTooManyValues = fmt.Errorf("%w: its answer has more than %d values", stretto.ErrTooLarge, maxValues)
+
 // receive keeps msg's result, if it has one.
 func (d *delivery) receive(msg jsonrpc.Message) {
 	if resp, ok := msg.(*jsonrpc.Response); ok && resp.Error == nil && len(resp.Result) > 0 {
+		if schema.CountValues(resp.Result) > maxValues {
+			d.refused.Store(true)
+			resp.Result, resp.Error = nil, errTooManyValues // or the SDK would decode it
+			return
+		}
 		d.result.CompareAndSwap(nil, &resp.Result)
 	}
 }
@@ -151,6 +165,9 @@ func (t *tap) Read(p []byte) (int, error) {
 	if errors.Is(err, io.EOF) {
 		t.endLine()
 		t.endMessage()
+	}
+	if t.to.refused.Load() {
+		return 0, errTooManyValues
 	}
 	return n, err
 }

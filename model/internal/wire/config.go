@@ -66,27 +66,25 @@ func (c Config) HasAuthHeader() bool {
 	return false
 }
 
-// Check registers the credentials as secrets, those in keyVariables too, and
-// returns the configuration's first fault.
-func (c Config) Check(keyVariables ...string) error {
-	var fault error
-	secret.Register(c.APIKey)
-	for _, name := range keyVariables {
-		secret.Register(os.Getenv(name))
+// Secrets returns a set of the configuration's credentials, and more.
+func (c Config) Secrets(more ...string) *secret.Set {
+	more = append(append(more, c.APIKey), secret.Among(c.Headers)...)
+	if base, err := url.Parse(c.BaseURL); err == nil {
+		password, _ := base.User.Password()
+		more = append(more, password)
 	}
+	return secret.New(more...)
+}
+
+// Check returns the configuration's first fault.
+func (c Config) Check() error {
+	var fault error
 	for name, value := range c.Headers {
-		if credentialHeader.MatchString(name) {
-			secret.Register(value)
-		}
 		if name == "" || strings.ContainsAny(name, " :") || strings.ContainsFunc(name+value, unicode.IsControl) {
 			fault = Fatal("the header %q has a character that HTTP does not allow", name)
 		}
 	}
 	base, err := url.Parse(c.BaseURL)
-	if err == nil {
-		password, _ := base.User.Password()
-		secret.Register(password)
-	}
 	switch {
 	case c.Model == "":
 		return Fatal("the model's name is empty")

@@ -40,14 +40,14 @@ var Client = &http.Client{
 	},
 }
 
-// Middleware is the SDKs' innermost. It registers keys that were given as SDK
+// Middleware is the SDKs' innermost. It learns keys that were given as SDK
 // options, and bounds an error's body, which the SDKs would read to its end.
 func Middleware(req *http.Request, next func(*http.Request) (*http.Response, error)) (*http.Response, error) {
 	token, isToken := strings.CutPrefix(req.Header.Get("Authorization"), "Bearer ")
 	if !isToken {
 		token = "" // a signature is new on each request
 	}
-	secret.Register(token, req.Header.Get("X-Api-Key"), req.Header.Get("Api-Key"))
+	secret.From(req.Context()).Learn(token, req.Header.Get("X-Api-Key"), req.Header.Get("Api-Key"))
 	res, err := next(req)
 	if err == nil && res.StatusCode >= http.StatusBadRequest {
 		res.Body = struct {

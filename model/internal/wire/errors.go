@@ -48,7 +48,7 @@ var (
 )
 
 // explain gives any failure its final form: named, on one line and free of credentials.
-func (m *Model) explain(err error) *stretto.ModelError {
+func (m *Model) explain(err error, secrets *secret.Set) *stretto.ModelError {
 	out := stretto.ModelError{Message: "the request failed: " + err.Error(), Retryable: true}
 	if known, ok := errors.AsType[*stretto.ModelError](err); ok {
 		out = *known
@@ -61,7 +61,7 @@ func (m *Model) explain(err error) *stretto.ModelError {
 		out.Unreachable = unreachable(failed)
 	}
 	out.Model = m.Name
-	words := strings.FieldsFunc(text.Head(secret.Scrub(out.Message), maxErrorBytes), func(r rune) bool {
+	words := strings.FieldsFunc(text.Head(secrets.Scrub(out.Message), maxErrorBytes), func(r rune) bool {
 		return unicode.IsSpace(r) || unicode.IsControl(r)
 	})
 	out.Message = text.Clip(strings.Join(words, " "), maxMessageBytes)

@@ -17,6 +17,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/model/internal/mend"
 	"github.com/stretto/stretto/model/internal/sse"
 )
@@ -43,8 +44,9 @@ type Decoder interface {
 // Model is a [stretto.Model] made of one format's parts.
 type Model struct {
 	Origin
-	Stall time.Duration
-	Body  map[string]any
+	Stall   time.Duration
+	Body    map[string]any
+	Secrets *secret.Set
 	// Err, a fault in the configuration, is the answer to every request.
 	Err error
 
@@ -63,13 +65,14 @@ func (m *Model) String() string { return m.Name }
 // Stream implements [stretto.Model].
 func (m *Model) Stream(ctx context.Context, req stretto.ModelRequest) iter.Seq2[stretto.Chunk, error] {
 	return func(yield func(stretto.Chunk, error) bool) {
+		ctx := secret.Use(ctx, m.Secrets)
 		err := m.stream(ctx, req, yield)
 		switch {
 		case err == nil:
 		case ctx.Err() != nil:
 			yield(stretto.Chunk{}, ctx.Err())
 		default:
-			yield(stretto.Chunk{}, m.explain(err))
+			yield(stretto.Chunk{}, m.explain(err, secret.From(ctx)))
 		}
 	}
 }

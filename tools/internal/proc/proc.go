@@ -21,7 +21,7 @@ import (
 func Command(ctx context.Context, argv []string, dir string, env map[string]string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Dir = dir
-	cmd.Env = slices.DeleteFunc(cmd.Environ(), isCredential)
+	cmd.Env = secret.Inheritable(ctx, cmd.Environ())
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		cmd.Env = append(cmd.Env, name+"="+env[name])
 	}
@@ -29,22 +29,6 @@ func Command(ctx context.Context, argv []string, dir string, env map[string]stri
 	cmd.WaitDelay = time.Second
 	isolate(cmd)
 	return cmd
-}
-
-// Stretto's own credentials are withheld even if nothing in this process has
-// read, and so registered, them.
-var credentials = []string{
-	"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY", "OPENROUTER_API_KEY",
-	"STRETTO_TOKEN", "STRETTO_STORE", "STRETTO_STORE_KEY", "TEMPORAL_API_KEY", "TEMPORAL_TLS_CLIENT_KEY_DATA",
-}
-
-func isCredential(variable string) bool {
-	name, value, _ := strings.Cut(variable, "=")
-	name = strings.ToUpper(name)
-	if name == "PATH" || name == "HOME" {
-		return false // a weak password such as "postgres" can occur in these by chance
-	}
-	return slices.Contains(credentials, name) || secret.Scrub(value) != value
 }
 
 // Start starts cmd. The channel gives the result of waiting for it, once all

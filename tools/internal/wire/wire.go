@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"regexp"
 	"time"
 
 	"github.com/stretto/stretto/internal/secret"
@@ -42,32 +41,22 @@ func Cause(err error) error {
 	return err
 }
 
-var credentialName = regexp.MustCompile(`(?i)auth|key|token|secret|passw|credential|cookie|signature`)
-
-// RegisterSecrets registers the headers or variables whose names suggest a
-// credential. Registering the rest would blank words like "application/json"
-// in every result.
-func RegisterSecrets(values map[string]string) {
-	for name, value := range values {
-		if credentialName.MatchString(name) {
-			secret.Register(value)
-		}
-	}
-}
-
-// RegisterURL registers the password and any credential in the query of a URL.
-func RegisterURL(raw string) {
+// URLSecrets returns the password and any credential in the query of a URL.
+func URLSecrets(raw string) []string {
 	u, err := url.Parse(raw)
 	if err != nil {
-		return
+		return nil
 	}
-	password, _ := u.User.Password()
-	secret.Register(password)
+	var secrets []string
+	if password, ok := u.User.Password(); ok {
+		secrets = append(secrets, password)
+	}
 	for name, values := range u.Query() {
-		if credentialName.MatchString(name) {
-			secret.Register(values...)
+		for _, value := range values {
+			secrets = append(secrets, secret.Among(map[string]string{name: value})...)
 		}
 	}
+	return secrets
 }
 
 // IsMedia reports whether models take mediaType as an image or a document.

@@ -31,7 +31,7 @@ func (a *app) checkCommand() *cobra.Command {
 					faults = append(faults, err.Error())
 					view.Text(os.Stdout, "FAILED  "+c.name+": see below")
 				} else {
-					view.Text(os.Stdout, secret.Scrub(fmt.Sprintf("ok      %s: %s", c.name, found)))
+					view.Text(os.Stdout, secret.Environment.Scrub(fmt.Sprintf("ok      %s: %s", c.name, found)))
 				}
 			}
 			if len(faults) > 0 {

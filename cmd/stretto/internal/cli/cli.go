@@ -62,7 +62,7 @@ func Main(args []string) int {
 		if _, bad := errors.AsType[usageError](err); bad {
 			code, err = 2, fmt.Errorf("%w\nSee `%s --help`", err, cmd.CommandPath())
 		}
-		a.screen.Printf(screen.Red, "stretto: %s", strings.TrimPrefix(secret.Scrub(err.Error()), "stretto: "))
+		a.screen.Printf(screen.Red, "stretto: %s", strings.TrimPrefix(secret.Environment.Scrub(err.Error()), "stretto: "))
 	}
 	for _, cleanup := range slices.Backward(a.cleanups) {
 		cleanup()

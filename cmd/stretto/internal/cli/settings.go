@@ -136,7 +136,7 @@ func (a *app) loggerAt(level slog.Level) *slog.Logger {
 type scrubbed struct{ io.Writer }
 
 func (s scrubbed) Write(p []byte) (int, error) {
-	_, err := io.WriteString(s.Writer, secret.Scrub(string(p)))
+	_, err := io.WriteString(s.Writer, secret.Environment.Scrub(string(p)))
 	return len(p), err
 }
 
