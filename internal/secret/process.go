@@ -2,6 +2,7 @@ package secret
 
 import (
 	"context"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -17,28 +18,39 @@ var wellKnown = []string{
 // These never do. As a credential, the home folder's path would be blanked in every file.
 var ordinary = []string{"PATH", "HOME", "PWD", "USER", "LOGNAME", "LANG", "TERM", "TZ"}
 
-var (
-	process   sync.Map // of *Set
-	variables sync.Map // of names, so no more than the environment has
-)
+// process counts the holders of each of the process's own credentials.
+var process = struct {
+	sync.Mutex
+	holders map[string]int
+}{holders: map[string]int{}}
+
+// variables has names, and so no more than the environment has.
+var variables sync.Map
 
 // Register adds credentials that serve the whole process, as the store's and the
 // command's do, until they are released. They are in every set.
 func Register(values ...string) (release func()) {
-	s := New(values...)
-	if len(s.values) > 0 {
-		process.Store(s, nil)
+	values = New(values...).values
+	count := func(change int) {
+		process.Lock()
+		defer process.Unlock()
+		for _, v := range values {
+			if process.holders[v] += change; process.holders[v] == 0 {
+				delete(process.holders, v)
+			}
+		}
 	}
-	return func() { process.Delete(s) }
+	count(1)
+	return sync.OnceFunc(func() { count(-1) })
 }
 
 // Scrub replaces the process's own credentials in s.
 func Scrub(s string) string { return (*Set)(nil).Scrub(s) }
 
 func processValues(all []string) []string {
-	for s := range process.Range {
-		all = append(all, s.(*Set).values...)
-	}
+	process.Lock()
+	all = slices.AppendSeq(all, maps.Keys(process.holders))
+	process.Unlock()
 	for _, name := range wellKnown {
 		all = append(all, clean([]string{os.Getenv(name)})...)
 	}
