@@ -19,6 +19,7 @@ type Config struct {
 	Agents           string // STRETTO_AGENTS: the agents file
 	DataDir          string // STRETTO_DATA_DIR; default .stretto
 	Store            string // STRETTO_STORE: a postgres:// URL or a SQLite file
+	StoreListenURL   string // STRETTO_STORE_LISTEN_URL: for postgres.Options.ListenURL
 	TaskQueue        string // STRETTO_TASK_QUEUE; default stretto
 	SearchAttributes bool   // STRETTO_SEARCH_ATTRIBUTES
 	// Limits has those that are set, each from its name in the agents file:
@@ -30,7 +31,8 @@ type Config struct {
 func LoadConfig() (Config, error) {
 	c := Config{
 		Agents: os.Getenv("STRETTO_AGENTS"), DataDir: cmp.Or(os.Getenv("STRETTO_DATA_DIR"), ".stretto"),
-		Store: os.Getenv("STRETTO_STORE"), TaskQueue: cmp.Or(os.Getenv("STRETTO_TASK_QUEUE"), protocol.DefaultTaskQueue),
+		Store: os.Getenv("STRETTO_STORE"), StoreListenURL: os.Getenv("STRETTO_STORE_LISTEN_URL"),
+		TaskQueue: cmp.Or(os.Getenv("STRETTO_TASK_QUEUE"), protocol.DefaultTaskQueue),
 	}
 	var err error
 	flag := cmp.Or(os.Getenv("STRETTO_SEARCH_ATTRIBUTES"), "false")

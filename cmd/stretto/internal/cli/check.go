@@ -63,6 +63,9 @@ func (a *app) checkStoreConnection(ctx context.Context) (string, error) {
 	if a.onPostgres() {
 		where = "PostgreSQL"
 	}
+	if err := sqlstore.Of(store).Notifications(ctx); err != nil { // the store has logged why
+		where += ", polled because its notifications do not arrive"
+	}
 	workers, err := sqlstore.Of(store).Leases(ctx, a.TaskQueue)
 	return fmt.Sprintf("%s, id %s; workers on task queue %s: %d", where, store.ID(), a.TaskQueue, len(workers)), err
 }

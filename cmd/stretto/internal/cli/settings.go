@@ -77,8 +77,8 @@ func (s *settings) load() error {
 	s.agentsFlag = s.Agents != ""
 	s.Config = worker.Config{
 		Agents: cmp.Or(s.Agents, config.Agents), DataDir: cmp.Or(s.DataDir, config.DataDir, ".stretto"), Store: cmp.Or(s.Store, config.Store),
-		TaskQueue:        cmp.Or(s.TaskQueue, config.TaskQueue, protocol.DefaultTaskQueue),
-		SearchAttributes: config.SearchAttributes, Limits: config.Limits,
+		TaskQueue:      cmp.Or(s.TaskQueue, config.TaskQueue, protocol.DefaultTaskQueue),
+		StoreListenURL: config.StoreListenURL, SearchAttributes: config.SearchAttributes, Limits: config.Limits,
 	}
 	env.Listen, env.HealthListen = cmp.Or(s.Listen, env.Listen, "127.0.0.1:8420"), cmp.Or(s.HealthListen, env.HealthListen)
 	env.Deployment, env.BuildID = cmp.Or(s.Deployment, env.Deployment), cmp.Or(s.BuildID, env.BuildID)

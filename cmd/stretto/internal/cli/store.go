@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -82,10 +83,11 @@ func (a *app) openStore(ctx context.Context) (*store.Store, error) {
 			return nil, err
 		}
 	}
+	logger := a.logger(slog.LevelWarn)
 	if a.onPostgres() {
-		s, err = postgres.Open(ctx, a.Store, postgres.Options{Codec: codec})
+		s, err = postgres.Open(ctx, a.Store, postgres.Options{Codec: codec, ListenURL: a.StoreListenURL, Logger: logger})
 	} else {
-		s, err = sqlite.Open(ctx, a.sqlitePath(), sqlite.Options{Codec: codec})
+		s, err = sqlite.Open(ctx, a.sqlitePath(), sqlite.Options{Codec: codec, Logger: logger})
 	}
 	switch {
 	case errors.Is(err, stretto.ErrUnavailable):
