@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/prompts"
 	"github.com/stretto/stretto/internal/request"
 	"github.com/stretto/stretto/internal/request/picky"
 )
@@ -98,7 +99,7 @@ func (c *talk) call(arguments, result string) error {
 func (c *talk) text() string {
 	var b strings.Builder
 	for _, m := range c.sent.Messages {
-		request.Render(&b, m)
+		prompts.Render(&b, m)
 	}
 	return b.String()
 }
