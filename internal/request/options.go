@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -42,12 +43,8 @@ var clipSizes = []int{256 << 10, 64 << 10, 16 << 10, 4 << 10, 1 << 10}
 // with returns r and the options together, in one form whatever their order.
 func (r Remedies) with(options []option) Remedies {
 	left, clips := map[int][]int{}, map[int]int{}
-	for at, indexes := range r.Media {
-		left[at] = slices.Clone(indexes)
-	}
-	for at, limit := range r.Clips {
-		clips[at] = limit
-	}
+	maps.Copy(left, r.Media)
+	maps.Copy(clips, r.Clips)
 	r.Media, r.Clips, r.Mended, r.Dropped = left, clips, slices.Clone(r.Mended), slices.Clone(r.Dropped)
 	for _, o := range options {
 		switch o.kind {
@@ -56,7 +53,7 @@ func (r Remedies) with(options []option) Remedies {
 		case bare:
 			r.Bare = o.at
 		case media:
-			r.Media[o.at] = append(r.Media[o.at], o.n)
+			r.Media[o.at] = append(slices.Clip(r.Media[o.at]), o.n)
 			slices.Sort(r.Media[o.at])
 		case mend:
 			r.Mended = append(r.Mended, o.tool)

@@ -140,9 +140,7 @@ func (r *recovery) run() error {
 // vendor that refuses with a 4xx can have an outage in the middle of the search.
 func (r *recovery) refuses(err error) bool {
 	v := judge(err)
-	if v == doubtful {
-		r.doubtful = true
-	}
+	r.doubtful = r.doubtful || v == doubtful
 	return v != unrelated
 }
 
