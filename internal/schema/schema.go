@@ -115,6 +115,7 @@ func Validate(raw json.RawMessage, value []byte) error {
 
 // checker checks values against one schema, one at a time.
 type checker struct {
+	fault     error // why the schema is unusable
 	isObject  bool
 	validator func() (*jsonschema.Schema, error) // compiled at first use
 
@@ -166,32 +167,48 @@ func Unfence(answer string) string {
 
 const maxCached, maxCachedBytes = 4096, 8 << 20
 
-var cache = struct {
-	sync.Mutex
-	m     map[string]*checker
-	bytes int
-}{m: map[string]*checker{}}
+// Cache keeps what has been made of each schema. It starts afresh when it is
+// full, as clients may send schemas without end.
+type Cache[T any] struct {
+	mu      sync.Mutex
+	entries map[string]T
+	bytes   int
+}
+
+// Get returns what build makes of raw.
+func (c *Cache[T]) Get(raw []byte, build func(string) T) T {
+	c.mu.Lock()
+	value, ok := c.entries[string(raw)]
+	c.mu.Unlock()
+	if ok {
+		return value
+	}
+	key := string(raw)
+	value = build(key)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.bytes += len(key); c.entries == nil || len(c.entries) >= maxCached || c.bytes > maxCachedBytes {
+		c.entries, c.bytes = map[string]T{}, len(key)
+	}
+	c.entries[key] = value
+	return value
+}
+
+var checkers Cache[*checker]
 
 func compile(raw json.RawMessage) (*checker, error) {
-	cache.Lock()
-	defer cache.Unlock()
-	if d, ok := cache.m[string(raw)]; ok {
-		return d, nil
-	}
-	root, err := Decode(raw)
-	if err != nil {
-		return nil, fmt.Errorf("bad schema: %w", err)
-	}
-	d := read(root)
-	if len(d.faults) > 0 {
-		return nil, errors.New("bad schema: " + d.faults[0].message)
-	}
-	if cache.bytes += len(raw); len(cache.m) >= maxCached || cache.bytes > maxCachedBytes {
-		clear(cache.m)
-		cache.bytes = len(raw)
-	}
-	c := &checker{isObject: child(root, "type") == "object"}
-	c.validator = sync.OnceValues(func() (*jsonschema.Schema, error) { return d.validator(c.spend) })
-	cache.m[string(raw)] = c
-	return c, nil
+	c := checkers.Get(raw, func(string) *checker {
+		root, err := Decode(raw)
+		if err != nil {
+			return &checker{fault: fmt.Errorf("bad schema: %w", err)}
+		}
+		d := read(root)
+		if len(d.faults) > 0 {
+			return &checker{fault: errors.New("bad schema: " + d.faults[0].message)}
+		}
+		c := &checker{isObject: child(root, "type") == "object"}
+		c.validator = sync.OnceValues(func() (*jsonschema.Schema, error) { return d.validator(c.spend) })
+		return c
+	})
+	return c, c.fault
 }

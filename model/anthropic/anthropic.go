@@ -58,9 +58,9 @@ func New(model string, opts ...Options) stretto.Model {
 		Headers: o.Headers, MaxOutputTokens: o.MaxOutputTokens, StallTimeout: o.StallTimeout,
 	}
 	fault := config.Check()
-	client, err := newClient(config, o)
 	origin := wire.Origin{API: "anthropic", Name: config.Name()}
 	base := cmp.Or(o.BaseURL, config.Env("ANTHROPIC_BASE_URL"))
+	client, err := newClient(config, o, base)
 	family := wire.Family(model, base, mend.Claude)
 	return &wire.Model{
 		Secrets: config.Secrets(),
@@ -76,8 +76,7 @@ func New(model string, opts ...Options) stretto.Model {
 	}
 }
 
-func newClient(config wire.Config, o Options) (*sdk.Client, error) {
-	base := cmp.Or(o.BaseURL, config.Env("ANTHROPIC_BASE_URL"))
+func newClient(config wire.Config, o Options, base string) (*sdk.Client, error) {
 	key := config.APIKey
 	if len(o.SDK) == 0 { // else the SDK decides, and knows to keep the key from Bedrock
 		key = cmp.Or(key, config.Env("ANTHROPIC_API_KEY"))

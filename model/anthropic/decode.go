@@ -94,7 +94,7 @@ func (d *decoder) message(m gjson.Result) {
 	for i, b := range blocks {
 		d.begin(int64(i), b)
 		// A whole message that was cut off has the finished part of its last input as an object.
-		if i < len(blocks)-1 || stopReason(m.Get("stop_reason").Str) != stretto.StopLength {
+		if i < len(blocks)-1 || stopReasons[m.Get("stop_reason").Str] != stretto.StopLength {
 			d.close(d.last)
 		}
 	}
@@ -219,7 +219,7 @@ func (d *decoder) conclude(m gjson.Result) {
 		}
 	}
 	if reason := m.Get("stop_reason").Str; reason != "" && (d.stop == "" || d.stop == stretto.StopEnd) {
-		d.stop, d.why = stopReason(reason), m.Get("stop_details.explanation").Str
+		d.stop, d.why = cmp.Or(stopReasons[reason], stretto.StopEnd), m.Get("stop_details.explanation").Str
 		d.settle()
 	}
 }
@@ -264,14 +264,7 @@ func (d *decoder) count(usage gjson.Result) {
 	d.reply.Usage(d.usage)
 }
 
-func stopReason(reason string) stretto.StopReason {
-	switch reason {
-	case "max_tokens", "model_context_window_exceeded":
-		return stretto.StopLength
-	case "refusal":
-		return stretto.StopRefusal
-	case "pause_turn":
-		return stretto.StopPause
-	}
-	return stretto.StopEnd
+var stopReasons = map[string]stretto.StopReason{
+	"max_tokens": stretto.StopLength, "model_context_window_exceeded": stretto.StopLength,
+	"refusal": stretto.StopRefusal, "pause_turn": stretto.StopPause,
 }

@@ -16,8 +16,6 @@ import (
 
 const defaultMaxTokens = 32_000
 
-var ephemeral = json.RawMessage(`{"type":"ephemeral"}`)
-
 type message struct {
 	Role    string `json:"role"`
 	Content []any  `json:"content"` // *block, or a block as the vendor wrote it
@@ -56,6 +54,7 @@ type encoder struct {
 	wire.Rules
 	model   string
 	options Options
+	cache   json.RawMessage // the mark of a breakpoint, or nil
 }
 
 func newEncoder(origin wire.Origin, model string, o Options) encoder {
@@ -70,7 +69,9 @@ func newEncoder(origin wire.Origin, model string, o Options) encoder {
 
 // request has its own copy of e, so that a plain request can turn the cache off.
 func (e encoder) request(req wire.Request) map[string]any {
-	e.options.DisableCache = e.options.DisableCache || req.Plain
+	if !e.options.DisableCache && !req.Plain {
+		e.cache = json.RawMessage(`{"type":"ephemeral"}`)
+	}
 	req.Messages = e.pairServerTools(req.Messages)
 	turns := e.Turns(req.ModelRequest)
 	body := map[string]any{
@@ -78,9 +79,7 @@ func (e encoder) request(req wire.Request) map[string]any {
 		"max_tokens": cmp.Or(e.options.MaxOutputTokens, defaultMaxTokens),
 	}
 	if !wire.Blank(req.Instructions) {
-		system := &block{Type: "text", Text: req.Instructions}
-		e.cache(system)
-		body["system"] = []any{system}
+		body["system"] = []any{&block{Type: "text", Text: req.Instructions, CacheControl: e.cache}}
 	}
 	if tools := declare(req.Tools, turns); len(tools) > 0 {
 		body["tools"] = tools
@@ -92,17 +91,13 @@ func (e encoder) request(req wire.Request) map[string]any {
 	wire.Set(body, "top_p", e.options.TopP)
 	wire.Set(body, "container", e.container(turns))
 	thinking, effort := e.thinking(turns, req.Plain)
-	if thinking != nil {
-		body["thinking"] = thinking
-	}
+	wire.SetObject(body, "thinking", thinking)
 	output := map[string]any{}
 	wire.Set(output, "effort", effort)
 	if req.Output != nil {
 		output["format"] = map[string]any{"type": "json_schema", "schema": req.Output}
 	}
-	if len(output) > 0 {
-		body["output_config"] = output
-	}
+	wire.SetObject(body, "output_config", output)
 	return body
 }
 
@@ -207,18 +202,12 @@ func (e encoder) messages(turns []wire.Turn) []message {
 			case !turn.Assistant && i >= len(turns)-3:
 				// One breakpoint writes the cache. The one before it reads what the last
 				// request wrote, which may lie further back than the vendor looks.
-				e.cache(last)
+				last.CacheControl = e.cache
 			}
 		}
 		out[i] = m
 	}
 	return out
-}
-
-func (e encoder) cache(b *block) {
-	if !e.options.DisableCache {
-		b.CacheControl = ephemeral
-	}
 }
 
 func (e encoder) block(p stretto.Part, serverTools map[string]bool) any {

@@ -110,16 +110,14 @@ func (d *decoder) function(f gjson.Result, signature string) {
 	if d.call != nil && name != "" && (name != d.call.name || header) {
 		d.reply.Fail(wire.Transient("the server began a call before it had finished the one before"))
 	}
-	if d.call == nil {
-		if name == "" {
-			if f.Get("args").Exists() || f.Get("partialArgs").Exists() {
-				d.reply.Fail(wire.Transient("the server sent a tool call without a name"))
-			}
-			d.sign(signature)
-			return
+	if d.call == nil && name == "" {
+		if f.Get("args").Exists() || f.Get("partialArgs").Exists() {
+			d.reply.Fail(wire.Transient("the server sent a tool call without a name"))
 		}
-		d.call = &streamedCall{name: name}
+		d.sign(signature)
+		return
 	}
+	d.call = cmp.Or(d.call, &streamedCall{name: name})
 	c := d.call
 	c.id, c.signature = cmp.Or(c.id, f.Get("id").Str), cmp.Or(c.signature, signature)
 	d.reply.Hold(c.add(f, d.reply.MaxArgumentBytes))
@@ -137,14 +135,13 @@ func (d *decoder) function(f gjson.Result, signature string) {
 
 // End decides only at EOF, because STOP may come in the middle of a stream.
 func (d *decoder) End(bool) {
+	if d.finish == "STOP" && d.call != nil {
+		d.finish = "MAX_TOKENS"
+	}
 	switch d.finish {
 	case "":
 	case "STOP":
-		if d.call == nil {
-			d.reply.Stop(stretto.StopEnd, "")
-		} else {
-			d.reply.Stop(stretto.StopLength, "")
-		}
+		d.reply.Stop(stretto.StopEnd, "")
 	case "MAX_TOKENS", "CONTINUATION":
 		d.reply.Stop(stretto.StopLength, "")
 	case "MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "OTHER":

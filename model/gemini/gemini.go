@@ -76,7 +76,7 @@ func New(model string, opts ...Options) stretto.Model {
 	}
 	return &wire.Model{
 		Secrets: config.Secrets(sdk.HTTPOptions.Headers.Get("Authorization"), sdk.HTTPOptions.Headers.Get("X-Goog-Api-Key")),
-		Mender:  &mend.Mender{Family: mend.Gemini}, Enforcement: enforcement,
+		Mender:  &mend.Mender{Family: mend.Gemini}, Enforcement: enforcement, Server: &wire.Server{},
 		Origin: origin, Stall: o.StallTimeout, Body: o.Body, Err: cmp.Or(fault, keyFault),
 		Request: encoder{Origin: origin, model: model, options: o}.request,
 		Decoder: newDecoder,
@@ -166,14 +166,13 @@ func (e *endpoint) send(ctx context.Context, body []byte) (*http.Response, error
 
 // resource is the model's path. A name with a slash in it already has its collection.
 func resource(config *genai.ClientConfig, model string) string {
-	qualified := strings.Contains(model, "/")
 	if config.Backend == genai.BackendGeminiAPI {
 		if strings.HasPrefix(model, "models/") || strings.HasPrefix(model, "tunedModels/") {
 			return model
 		}
 		return "models/" + model
 	}
-	if !qualified {
+	if !strings.Contains(model, "/") {
 		model = "publishers/google/models/" + model
 	}
 	if config.Project == "" || config.Location == "" || strings.HasPrefix(model, "projects/") ||

@@ -82,15 +82,11 @@ func (e encoder) request(req wire.Request) map[string]any {
 	wire.Set(generation, "maxOutputTokens", e.options.MaxOutputTokens)
 	wire.Set(generation, "temperature", e.options.Temperature)
 	wire.Set(generation, "topP", e.options.TopP)
-	if thinking := e.thinking(req.Plain); thinking != nil {
-		generation["thinkingConfig"] = thinking
-	}
+	wire.SetObject(generation, "thinkingConfig", e.thinking(req.Plain))
 	if req.Output != nil {
 		generation["responseMimeType"], generation["responseJsonSchema"] = "application/json", req.Output
 	}
-	if len(generation) > 0 {
-		body["generationConfig"] = generation
-	}
+	wire.SetObject(body, "generationConfig", generation)
 	return body
 }
 

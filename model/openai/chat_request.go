@@ -64,31 +64,21 @@ func (e chatEncoder) request(req wire.Request) map[string]any {
 	if e.dialect == DialectOpenRouter && e.family == mend.Claude && !e.options.DisableCache && !req.Plain {
 		markForCache(messages)
 	}
-	body := map[string]any{"model": e.model, "stream": true, "messages": messages}
+	body := newBody(e.model, e.options, req, func(t stretto.ToolSpec) map[string]any {
+		return map[string]any{"type": "function", "function": chatFunction{Name: t.Name, Description: t.Description, Parameters: t.Schema}}
+	})
+	body["messages"] = messages
 	if req.Output != nil {
 		body["response_format"] = responseFormat(req)
 	}
 	if !e.atMistral && !req.Plain { // Mistral refuses the field, and reports usage anyway
 		body["stream_options"] = map[string]any{"include_usage": true}
 	}
-	var tools []any
-	for _, t := range req.Tools {
-		function := chatFunction{Name: t.Name, Description: t.Description, Parameters: t.Schema}
-		tools = append(tools, map[string]any{"type": "function", "function": function})
-	}
-	if len(tools) > 0 {
-		body["tools"] = tools
-		if req.NoCalls {
-			body["tool_choice"] = "none"
-		}
-	}
 	limit := "max_tokens"
 	if e.dialect == DialectOpenAI {
 		limit = "max_completion_tokens"
 	}
 	wire.Set(body, limit, e.options.MaxOutputTokens)
-	wire.Set(body, "temperature", e.options.Temperature)
-	wire.Set(body, "top_p", e.options.TopP)
 	if effort := e.options.Reasoning; effort != "" && e.dialect == DialectOpenRouter {
 		body["reasoning"] = map[string]any{"effort": effort}
 	} else {

@@ -150,6 +150,24 @@ func enforcement(model string, family mend.Family) wire.Enforcement {
 	return wire.Always
 }
 
+// newBody has what both APIs say alike. Declare gives a tool in the API's own form.
+func newBody(model string, o Options, req wire.Request, declare func(stretto.ToolSpec) map[string]any) map[string]any {
+	body := map[string]any{"model": model, "stream": true}
+	wire.Set(body, "temperature", o.Temperature)
+	wire.Set(body, "top_p", o.TopP)
+	var tools []any
+	for _, t := range req.Tools {
+		tools = append(tools, declare(t))
+	}
+	if len(tools) > 0 {
+		body["tools"] = tools
+		if req.NoCalls {
+			body["tool_choice"] = "none"
+		}
+	}
+	return body
+}
+
 // answerFormat is what both APIs say of an answer's schema.
 func answerFormat(req wire.Request) map[string]any {
 	return map[string]any{"name": "answer", "schema": req.Output, "strict": req.Strict}

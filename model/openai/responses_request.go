@@ -40,7 +40,11 @@ type responsesEncoder struct {
 }
 
 func (e responsesEncoder) request(req wire.Request) map[string]any {
-	body := map[string]any{"model": e.model, "stream": true, "store": false, "input": e.input(req.ModelRequest)}
+	body := newBody(e.model, e.options, req, func(t stretto.ToolSpec) map[string]any {
+		// Strict, the default, would make every optional argument required.
+		return map[string]any{"type": "function", "name": t.Name, "description": t.Description, "parameters": t.Schema, "strict": false}
+	})
+	body["store"], body["input"] = false, e.input(req.ModelRequest)
 	if req.Output != nil {
 		format := answerFormat(req)
 		format["type"] = "json_schema"
@@ -52,21 +56,8 @@ func (e responsesEncoder) request(req wire.Request) map[string]any {
 	if !neverReasons.MatchString(e.model) && !req.Plain {
 		body["include"] = []any{"reasoning.encrypted_content"}
 	}
-	var tools []any
-	for _, t := range req.Tools {
-		// Strict, the default, would make every optional argument required.
-		tools = append(tools, map[string]any{"type": "function", "name": t.Name, "description": t.Description, "parameters": t.Schema, "strict": false})
-	}
-	if len(tools) > 0 {
-		body["tools"] = tools
-		if req.NoCalls {
-			body["tool_choice"] = "none"
-		}
-	}
 	wire.Set(body, "instructions", req.Instructions)
 	wire.Set(body, "max_output_tokens", e.options.MaxOutputTokens)
-	wire.Set(body, "temperature", e.options.Temperature)
-	wire.Set(body, "top_p", e.options.TopP)
 	if effort := e.options.Reasoning; effort != "" {
 		reasoning := map[string]any{"effort": effort}
 		if effort != "none" && !req.Plain {

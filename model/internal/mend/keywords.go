@@ -66,7 +66,7 @@ func modernise(s *object) {
 	case 1:
 		s.set("type", quote(kinds[0]))
 	default:
-		s.set("type", quoteAll(kinds))
+		s.set("type", quote(kinds))
 	}
 }
 

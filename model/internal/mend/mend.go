@@ -7,10 +7,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
-	"sync"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/stretto/stretto/internal/schema"
 	"github.com/stretto/stretto/internal/text"
 )
 
@@ -26,7 +26,6 @@ const (
 )
 
 const (
-	maxCachedBytes = 16 << 20
 	maxOutputBytes = 64 << 10 // of a schema that is worth compiling
 	maxKey         = 64
 	// Claude compiles no answer's schema with more of these.
@@ -41,8 +40,8 @@ type Mender struct {
 	// SafeKeys holds the names of a tool's arguments to Anthropic's alphabet.
 	SafeKeys bool
 
-	tools   cache[Tool]
-	outputs cache[Output]
+	tools   schema.Cache[Tool]
+	outputs schema.Cache[Output]
 }
 
 // Tool is a tool's mended schema.
@@ -59,8 +58,8 @@ type Output struct {
 }
 
 // Tool mends a tool's schema. One that is beyond repair takes any object.
-func (m *Mender) Tool(schema json.RawMessage) Tool {
-	return m.tools.get(schema, func(raw string) Tool {
+func (m *Mender) Tool(original json.RawMessage) Tool {
+	return m.tools.Get(original, func(raw string) Tool {
 		w := newWalker(raw, m.Family)
 		w.inline = w.narrow
 		root := w.schema(w.root, true)
@@ -87,11 +86,11 @@ func (m *Mender) Tool(schema json.RawMessage) Tool {
 
 // Output mends an answer's schema. Objects are closed to properties that they
 // do not list. Nothing else that the original allows is ruled out.
-func (m *Mender) Output(schema json.RawMessage) Output {
-	if len(schema) > maxOutputBytes {
+func (m *Mender) Output(original json.RawMessage) Output {
+	if len(original) > maxOutputBytes {
 		return Output{}
 	}
-	return m.outputs.get(schema, func(raw string) Output {
+	return m.outputs.Get(original, func(raw string) Output {
 		w := newWalker(raw, m.Family)
 		w.inline, w.output = true, true
 		root := w.schema(w.root, false)
@@ -153,29 +152,4 @@ func rename(root *object) (to, from Names) {
 	}
 	root.require(required)
 	return to, from
-}
-
-// cache starts afresh when it is full, as clients may send schemas without end.
-type cache[T any] struct {
-	mu      sync.Mutex
-	entries map[string]T
-	bytes   int
-}
-
-func (c *cache[T]) get(schema []byte, mend func(string) T) T {
-	c.mu.Lock()
-	value, ok := c.entries[string(schema)]
-	c.mu.Unlock()
-	if ok {
-		return value
-	}
-	key := string(schema)
-	value = mend(key)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.bytes += len(key); c.entries == nil || c.bytes > maxCachedBytes {
-		c.entries, c.bytes = map[string]T{}, len(key)
-	}
-	c.entries[key] = value
-	return value
 }

@@ -83,7 +83,7 @@ func (o *object) require(names []string) {
 		o.remove("required")
 		return
 	}
-	o.set("required", quoteAll(unique(names)))
+	o.set("required", quote(unique(names)))
 }
 
 func (o object) is(kind string) bool {
@@ -122,15 +122,7 @@ func anyOf(schemas []string) string {
 	return `{"anyOf":` + list(schemas) + "}"
 }
 
-func quote(s string) string {
-	raw, _ := schema.Marshal(s) // a string always marshals
+func quote[T string | []string](v T) string {
+	raw, _ := schema.Marshal(v) // strings always marshal
 	return string(raw)
-}
-
-func quoteAll(names []string) string {
-	raws := make([]string, len(names))
-	for i, name := range names {
-		raws[i] = quote(name)
-	}
-	return list(raws)
 }

@@ -76,19 +76,16 @@ func outline(s object) object {
 
 // expand merges into s what it refers to and all of its allOf, which are yet to be mended.
 func (w *walker) expand(s object, flat bool) object {
-	parts := elements(s.get("allOf"))
+	parts, ref := elements(s.get("allOf")), s.get("$ref").Str
 	s.remove("allOf")
-	ref := s.get("$ref").Str
-	switch target := w.resolve(ref); {
-	case !target.IsObject():
-		s.remove("$ref")
-	case !w.inline && !flat && len(parts) == 0:
+	target := w.resolve(ref)
+	if target.IsObject() && !w.inline && !flat && len(parts) == 0 {
 		s.set("$ref", quote("#/$defs/"+w.define(ref)))
-	case slices.Contains(w.following, ref) || w.inlined > maxInlinedBytes:
-		s.remove("$ref")
+		return s
+	}
+	if s.remove("$ref"); slices.Contains(w.following, ref) || w.inlined > maxInlinedBytes {
 		s = both(s, outline(parse(target)))
-	default:
-		s.remove("$ref")
+	} else if target.IsObject() {
 		w.following, w.inlined = append(w.following, ref), w.inlined+len(target.Raw)
 		s = both(s, w.expand(parse(target), true))
 	}

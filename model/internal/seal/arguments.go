@@ -32,14 +32,14 @@ func (a *arguments) write(piece string) (stray string) {
 		} else if piece[0] == '{' && len(a.restarts) < maxRestarts {
 			a.restarts = append(a.restarts, a.text.Len())
 		}
-		if a.scanner.Closed() { // closed on something invalid
+		if a.scanner.Closed { // closed on something invalid
 			a.text.WriteString(piece)
 			return ""
 		}
 		n := a.scanner.Scan(piece)
 		a.text.WriteString(piece[:n])
 		piece = piece[n:]
-		a.complete = a.scanner.Closed() && Classify(a.text.String()) == Object
+		a.complete = a.scanner.Closed && Classify(a.text.String()) == Object
 	}
 	return ""
 }

@@ -16,13 +16,13 @@ const MaxDepth = 200
 type Scanner struct {
 	depth, deepest    int
 	inString, escaped bool
-	closed            bool
+	Closed            bool // the value has ended
 }
 
 // Scan reads s up to the bracket that closes the value, and returns how many
 // bytes that took.
 func (sc *Scanner) Scan(s string) int {
-	if sc.closed {
+	if sc.Closed {
 		return 0
 	}
 	for i := range len(s) {
@@ -38,16 +38,13 @@ func (sc *Scanner) Scan(s string) int {
 			sc.deepest = max(sc.deepest, sc.depth)
 		case (c == '}' || c == ']') && sc.depth > 0:
 			if sc.depth--; sc.depth == 0 {
-				sc.closed = true
+				sc.Closed = true
 				return i + 1
 			}
 		}
 	}
 	return len(s)
 }
-
-// Closed reports whether the value has ended.
-func (sc *Scanner) Closed() bool { return sc.closed }
 
 // TooDeep reports whether the value nests deeper than [MaxDepth].
 func (sc *Scanner) TooDeep() bool { return sc.deepest > MaxDepth }
@@ -74,7 +71,7 @@ func Classify(arguments string) Kind {
 	}
 	var sc Scanner
 	sc.Scan(s)
-	if sc.Closed() {
+	if sc.Closed {
 		if sc.TooDeep() || !json.Valid([]byte(s)) {
 			return Malformed
 		}

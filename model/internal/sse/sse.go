@@ -5,7 +5,7 @@ package sse
 
 import (
 	"bufio"
-	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"strings"
@@ -78,11 +78,11 @@ func (r *Reader) Next() (Event, error) {
 		if first && !opensJSON(value) {
 			return r.event(strings.TrimSpace(value), scanner), nil
 		}
-		if scanner.Scan(value); first && scanner.Closed() {
+		if scanner.Scan(value); first && scanner.Closed {
 			return r.event(value, scanner), nil
 		}
 		data.WriteString(value)
-		if scanner.Closed() {
+		if scanner.Closed {
 			return r.event(data.String(), scanner), nil
 		}
 		data.WriteByte('\n')
@@ -90,17 +90,11 @@ func (r *Reader) Next() (Event, error) {
 }
 
 func (r *Reader) note(field, value, line string) {
-	switch field {
-	case "event":
+	switch {
+	case field == "event", line == "":
 		r.name = strings.TrimSpace(value)
-	case "", "id", "retry":
-		if line == "" {
-			r.name = ""
-		}
-	default:
-		if r.Junk == "" {
-			r.Junk = line
-		}
+	case field != "" && field != "id" && field != "retry":
+		r.Junk = cmp.Or(r.Junk, line)
 	}
 }
 
@@ -114,37 +108,21 @@ func (r *Reader) event(data string, scanner seal.Scanner) Event {
 
 // line reads up to CR, LF or CRLF. It never looks past a CR, which could block.
 func (r *Reader) line(limit int) (string, error) {
-	var line []byte
-	for {
-		if _, err := r.in.Peek(1); err != nil {
-			if errors.Is(err, io.EOF) && len(line) > 0 {
-				break
-			}
+	for line := make([]byte, 0, 512); len(line) <= limit; {
+		c, err := r.in.ReadByte()
+		endsCRLF := r.afterCR && c == '\n'
+		r.afterCR = c == '\r'
+		switch {
+		case endsCRLF:
+		case c == '\r', c == '\n', len(line) > 0 && errors.Is(err, io.EOF):
+			return strings.TrimPrefix(string(line), "\uFEFF"), nil
+		case err != nil:
 			return "", err
-		}
-		buffered, _ := r.in.Peek(r.in.Buffered())
-		skip := 0
-		if r.afterCR && buffered[0] == '\n' {
-			skip = 1
-		}
-		r.afterCR = false
-		piece := buffered[skip:]
-		end := bytes.IndexAny(piece, "\r\n")
-		if end >= 0 {
-			r.afterCR = piece[end] == '\r'
-			piece = piece[:end]
-			skip++
-		}
-		if len(line)+len(piece) > limit {
-			return "", ErrTooLong
-		}
-		line = append(line, piece...)
-		_, _ = r.in.Discard(skip + len(piece)) // buffered, so it cannot fail
-		if end >= 0 {
-			break
+		default:
+			line = append(line, c)
 		}
 	}
-	return strings.TrimPrefix(string(line), "\uFEFF"), nil
+	return "", ErrTooLong
 }
 
 func opensJSON(s string) bool {

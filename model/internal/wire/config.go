@@ -7,11 +7,11 @@ import (
 	"os"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
 
-	"github.com/stretto/stretto/internal/schema"
 	"github.com/stretto/stretto/internal/secret"
 )
 
@@ -58,12 +58,7 @@ func (c Config) Env(names ...string) string {
 
 // HasAuthHeader reports whether Headers stand in for a key.
 func (c Config) HasAuthHeader() bool {
-	for name := range c.Headers {
-		if credentialHeader.MatchString(name) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(slices.Collect(maps.Keys(c.Headers)), credentialHeader.MatchString)
 }
 
 // Secrets returns a set of the configuration's credentials, and more.
@@ -111,9 +106,11 @@ func Set[T comparable](body map[string]any, name string, value T) {
 	}
 }
 
-func encode(body, extra map[string]any) ([]byte, error) {
-	data, err := schema.Marshal(merge(body, extra))
-	return wellFormed(data), err
+// SetObject adds a field to a request unless the object is empty.
+func SetObject(body map[string]any, name string, object map[string]any) {
+	if len(object) > 0 {
+		body[name] = object
+	}
 }
 
 // merge lays extra over body: objects merge, lists are joined, nil removes.

@@ -84,18 +84,16 @@ func newConnection(parent context.Context, stall time.Duration) *connection {
 	return c
 }
 
-func (c *connection) open(send func(context.Context, []byte) (*http.Response, error), body []byte) error {
-	res, err := send(c.ctx, body) //nolint:bodyclose // close does
+func (c *connection) open(m *Model, body []byte) error {
+	res, err := m.Send(c.ctx, body) //nolint:bodyclose // close does
+	m.Server.heard(res)
 	if res != nil && res.Body != nil {
 		c.body = res.Body
 		if res.StatusCode >= http.StatusMultipleChoices {
 			return statusError(res)
 		}
 	}
-	if err != nil {
-		return c.blame(err)
-	}
-	return nil
+	return c.blame(err)
 }
 
 func (c *connection) Read(p []byte) (int, error) {
@@ -107,14 +105,11 @@ func (c *connection) Read(p []byte) (int, error) {
 	if c.bytes += n; c.bytes > maxStreamBytes {
 		return 0, errEndless
 	}
-	if err != nil {
-		err = c.blame(err)
-	}
-	return n, err
+	return n, c.blame(err)
 }
 
 func (c *connection) blame(err error) error {
-	if errors.Is(context.Cause(c.ctx), errStalled) {
+	if err != nil && errors.Is(context.Cause(c.ctx), errStalled) {
 		return Transient("the stream stalled: the server sent no more of the reply for %s", c.stall)
 	}
 	return err

@@ -69,11 +69,9 @@ func (m *Model) explain(err error, secrets *secret.Set) *stretto.ModelError {
 }
 
 func unreachable(err error) bool {
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return true
-	}
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	failed, ok := errors.AsType[*net.OpError](err)
-	return ok && (failed.Op == "dial" || failed.Op == "proxyconnect")
+	return untrusted || ok && (failed.Op == "dial" || failed.Op == "proxyconnect")
 }
 
 func statusError(res *http.Response) error {

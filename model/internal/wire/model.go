@@ -17,6 +17,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/schema"
 	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/model/internal/mend"
 	"github.com/stretto/stretto/model/internal/sse"
@@ -82,17 +83,17 @@ func (m *Model) stream(ctx context.Context, req stretto.ModelRequest, yield func
 		return err
 	}
 	prepared, names := m.prepare(req)
-	body, err := encode(m.Request(prepared), m.Body)
+	body, err := schema.Marshal(merge(m.Request(prepared), m.Body))
 	if err != nil {
 		return Fatal("cannot encode the request: %v", err)
 	}
 	conn := newConnection(ctx, cmp.Or(m.Stall, defaultStall))
 	defer conn.close()
-	if err := conn.open(m.send, body); err != nil {
+	if err := conn.open(m, wellFormed(body)); err != nil {
 		return err
 	}
 
-	reply := &Reply{Origin: m.Origin, names: names, MaxArgumentBytes: cmp.Or(max(req.MaxArgumentBytes, 0), defaultArgumentBytes)}
+	reply := &Reply{Origin: m.Origin, names: names, calls: map[[2]string][]sealedCall{}, MaxArgumentBytes: cmp.Or(max(req.MaxArgumentBytes, 0), defaultArgumentBytes)}
 	decoder := m.Decoder(reply, req)
 	eventBytes := max(minEventBytes, 3*reply.MaxArgumentBytes)
 	reader := sse.NewReader(conn, eventBytes)
@@ -110,7 +111,7 @@ func (m *Model) stream(ctx context.Context, req stretto.ModelRequest, yield func
 		case err != nil:
 			return err
 		case event.Data != "":
-			if events++; events == 1 && m.Server != nil {
+			if events++; events == 1 {
 				m.Server.identify(gjson.Get(event.Data, "system_fingerprint").Str)
 			}
 			dispatch(decoder, reply, event)
@@ -131,14 +132,6 @@ func (m *Model) stream(ctx context.Context, req stretto.ModelRequest, yield func
 		reply.chunks = reply.chunks[:0]
 	}
 	return reply.err
-}
-
-func (m *Model) send(ctx context.Context, body []byte) (*http.Response, error) {
-	res, err := m.Send(ctx, body)
-	if res != nil {
-		m.Server.heard(res)
-	}
-	return res, err
 }
 
 func end(decoder Decoder, reply *Reply, done bool) {

@@ -147,9 +147,6 @@ func (r *Reply) Call(name, arguments string, vendor *stretto.VendorData) Slot {
 			return twin.slot
 		}
 	}
-	if r.calls == nil {
-		r.calls = map[[2]string][]sealedCall{}
-	}
 	slot := r.add(part)
 	r.calls[key] = append(twins, sealedCall{arguments, slot})
 	return slot

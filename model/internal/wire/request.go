@@ -76,7 +76,7 @@ func (m *Model) prepare(req stretto.ModelRequest) (Request, map[string]mend.Name
 
 	var output mend.Output
 	// A local server may answer to a vendor's name for a model.
-	withTools := m.Enforcement == Always && m.Server.known() == nil
+	withTools := m.Enforcement == Always && m.Server.kind.Load() == nil
 	if len(req.Output) > 0 && !req.Plain && m.Enforcement != Never && (withTools || req.NoCalls || len(req.Tools) == 0) {
 		output = m.Mender.Output(req.Output)
 	}

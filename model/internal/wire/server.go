@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -46,25 +47,22 @@ var serverKinds = []*serverKind{
 }
 
 // Server is what is known of the server at a base URL. It is asked nothing
-// until its kind is known. A nil Server, the vendor's own, knows nothing.
+// until its kind is known. The zero Server, the vendor's own, never has one.
 type Server struct {
 	root, model string
 	header      http.Header
 	client      http.Client
+	kind        atomic.Pointer[serverKind]
 
 	mu       sync.Mutex
-	kind     *serverKind
 	answered bool // it has taken a model request
 	window   int
 	expires  time.Time
 	asking   context.Context // done once the answer is in, or no longer worth waiting for
 }
 
-// NewServer returns the server at baseURL, if there is one.
+// NewServer returns the server at baseURL, which may be empty.
 func NewServer(c Config, baseURL, key string, client *http.Client) *Server {
-	if baseURL == "" {
-		return nil
-	}
 	s := &Server{
 		root: strings.TrimSuffix(strings.TrimRight(baseURL, "/"), "/v1"), model: c.Model,
 		header: http.Header{}, client: *cmp.Or(client, Client),
@@ -82,34 +80,20 @@ func NewServer(c Config, baseURL, key string, client *http.Client) *Server {
 }
 
 func (s *Server) identify(name string) {
-	if s == nil || name == "" {
-		return
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	for _, kind := range serverKinds {
-		if s.kind == nil && kind.name.MatchString(name) {
-			s.kind = kind
+		if s.root != "" && kind.name.MatchString(name) {
+			s.kind.CompareAndSwap(nil, kind)
 		}
 	}
 }
 
-func (s *Server) known() *serverKind {
-	if s == nil {
-		return nil
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.kind
-}
-
 // IsLlamaCpp reports whether the server is known to be llama.cpp's.
-func (s *Server) IsLlamaCpp() bool { return s.known() == llamaCpp }
+func (s *Server) IsLlamaCpp() bool { return s.kind.Load() == llamaCpp }
 
 // heard takes a model request's response. A server that could not tell its
 // window before its first may since have started, or loaded the model.
 func (s *Server) heard(res *http.Response) {
-	if s == nil {
+	if res == nil {
 		return
 	}
 	s.identify(res.Header.Get("Server"))
@@ -124,7 +108,7 @@ func (s *Server) heard(res *http.Response) {
 // ContextWindow returns the tokens that a local server has room for, or zero.
 func (m *Model) ContextWindow(ctx context.Context) int {
 	s := m.Server
-	if m.Err != nil || s.known() == nil {
+	if m.Err != nil || s.kind.Load() == nil {
 		return 0
 	}
 	s.mu.Lock()
@@ -132,7 +116,7 @@ func (m *Model) ContextWindow(ctx context.Context) int {
 		var answered context.CancelFunc
 		s.asking, answered = context.WithTimeout(context.Background(), windowWait)
 		s.expires = time.Now().Add(windowTimeout)
-		go s.refresh(s.kind, answered)
+		go s.refresh(answered)
 	}
 	asking := s.asking
 	s.mu.Unlock()
@@ -146,11 +130,11 @@ func (m *Model) ContextWindow(ctx context.Context) int {
 }
 
 // refresh keeps the last window if the server cannot tell, as when it has unloaded the model.
-func (s *Server) refresh(kind *serverKind, answered func()) {
+func (s *Server) refresh(answered func()) {
 	defer answered()
 	ctx, cancel := context.WithTimeout(context.Background(), windowTimeout)
 	defer cancel()
-	window := int(max(kind.window(s, ctx), 0))
+	window := int(max(s.kind.Load().window(s, ctx), 0))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.window = cmp.Or(window, s.window)
