@@ -19,7 +19,7 @@ type Reply []Action
 type Action struct {
 	// setUp runs before anything is played, wherever the action stands.
 	setUp func(*player)
-	play  func(*player) error
+	play  func(*player)
 }
 
 // Text says s. Neighbouring texts are deltas of one part.
@@ -29,15 +29,11 @@ func Text(s string) Action { return say(stretto.PartText, s) }
 func Reasoning(s string) Action { return say(stretto.PartReasoning, s) }
 
 func say(kind stretto.PartType, s string) Action {
-	return Action{play: func(p *player) error {
-		if s == "" {
-			return nil
-		}
-		if p.current == nil || p.current.kind != kind {
+	return Action{play: func(p *player) {
+		if s != "" && (p.current == nil || p.current.kind != kind) {
 			p.open(kind, "")
 		}
 		p.write(s)
-		return nil
 	}}
 }
 
@@ -46,11 +42,10 @@ func say(kind stretto.PartType, s string) Action {
 // it cannot be.
 func Call(tool string, args any) Action {
 	text := arguments(args)
-	return Action{play: func(p *player) error {
+	return Action{play: func(p *player) {
 		p.open(stretto.PartCall, tool)
 		p.write(text)
 		p.close()
-		return nil
 	}}
 }
 
@@ -60,9 +55,9 @@ func Call(tool string, args any) Action {
 func SlowCall(tool string, args any, opens, closes time.Duration) Action {
 	const chunks = 4
 	text := arguments(args)
-	return Action{play: func(p *player) error {
-		if err := p.sleepUntil(opens); err != nil {
-			return err
+	return Action{play: func(p *player) {
+		if !p.sleepUntil(opens) {
+			return
 		}
 		p.open(stretto.PartCall, tool)
 		from := 0
@@ -71,14 +66,13 @@ func SlowCall(tool string, args any, opens, closes time.Duration) Action {
 			for to > from && to < len(text) && !utf8.RuneStart(text[to]) {
 				to--
 			}
-			if err := p.sleepUntil(opens + (closes-opens)*time.Duration(i)/chunks); err != nil {
-				return err
+			if !p.sleepUntil(opens + (closes-opens)*time.Duration(i)/chunks) {
+				return
 			}
 			p.write(text[from:to])
 			from = to
 		}
 		p.close()
-		return nil
 	}}
 }
 
@@ -86,17 +80,16 @@ func SlowCall(tool string, args any, opens, closes time.Duration) Action {
 // it with [Break], [StreamError] or [Stop]. Gemini sends calls whole, so there
 // nothing of it is sent.
 func PartialCall(tool, prefix string) Action {
-	return Action{play: func(p *player) error {
+	return Action{play: func(p *player) {
 		p.open(stretto.PartCall, tool)
 		p.current.partial = true
 		p.write(prefix)
-		return nil
 	}}
 }
 
 // At waits until d after the request's arrival, so that delays do not add up.
 func At(d time.Duration) Action {
-	return Action{play: func(p *player) error { return p.sleepUntil(d) }}
+	return Action{play: func(p *player) { p.sleepUntil(d) }}
 }
 
 // Wait waits until ch is closed or sent to, or the client goes away.
@@ -112,10 +105,9 @@ func Wait(ch <-chan struct{}) Action {
 // Do runs fn once all that precedes it has been sent. The context ends when the
 // client goes away.
 func Do(fn func(context.Context)) Action {
-	return Action{play: func(p *player) error {
-		p.out.flush()
+	return Action{play: func(p *player) {
+		p.flush()
 		fn(p.ctx)
-		return nil
 	}}
 }
 
@@ -144,10 +136,7 @@ func Stop(reason stretto.StopReason) Action {
 	if reason == stretto.StopBroken {
 		return Break()
 	}
-	return Action{play: func(p *player) error {
-		p.stop = reason
-		return nil
-	}}
+	return Action{play: func(p *player) { p.stop = reason }}
 }
 
 // Usage sets the reply's usage, wherever in the reply it stands. The default is
@@ -159,11 +148,11 @@ func Usage(u stretto.Usage) Action {
 // Buffered holds the whole reply back until its end, as a buffering gateway
 // does, wherever in the reply it stands.
 func Buffered() Action {
-	return Action{setUp: func(p *player) { p.out.hold() }}
+	return Action{setUp: func(p *player) { p.held = true }}
 }
 
 func endWith(err error) Action {
-	return Action{play: func(*player) error { return err }}
+	return Action{play: func(p *player) { p.err = err }}
 }
 
 func arguments(args any) string {

@@ -143,8 +143,7 @@ func (b anthropicBlock) media() ([]stretto.Part, error) {
 	if source.Type != "base64" {
 		return []stretto.Part{{Type: stretto.PartMedia, MediaType: source.MediaType, Data: []byte(source.Data), Name: b.Title}}, nil
 	}
-	part, err := mediaPart("data:"+source.MediaType+";base64,"+source.Data, b.Title)
-	return []stretto.Part{part}, err
+	return mediaParts("data:"+source.MediaType+";base64,"+source.Data, b.Title)
 }
 
 func (b anthropicBlock) result() ([]stretto.Part, error) {
@@ -233,25 +232,14 @@ func anthropicContent(b *block, signature string) string {
 	case stretto.PartReasoning:
 		return fmt.Sprintf(`{"type":"thinking","thinking":%s,"signature":"%s"}`, quote(b.content.String()), signature)
 	case stretto.PartCall:
-		input, _ := compactObject(b.content.String())
-		return fmt.Sprintf(`{"type":"tool_use","id":"toolu_%s","name":%s,"input":%s}`, b.id, quote(b.tool), input)
+		return fmt.Sprintf(`{"type":"tool_use","id":"toolu_%s","name":%s,"input":%s}`, b.id, quote(b.tool), compactObject(b.content.String()))
 	}
 	return fmt.Sprintf(`{"type":"text","text":%s}`, quote(b.content.String()))
 }
 
-func anthropicStop(a answer) string {
-	switch {
-	case a.stop == stretto.StopLength:
-		return `"max_tokens"`
-	case a.stop == stretto.StopRefusal:
-		return `"refusal"`
-	case a.stop == stretto.StopPause:
-		return `"pause_turn"`
-	case a.hasCalls():
-		return `"tool_use"`
-	}
-	return `"end_turn"`
-}
+var anthropicStops = map[stretto.StopReason]string{stretto.StopLength: "max_tokens", stretto.StopRefusal: "refusal", stretto.StopPause: "pause_turn"}
+
+func anthropicStop(a answer) string { return quote(a.reason(anthropicStops, "tool_use", "end_turn")) }
 
 func anthropicUsage(u stretto.Usage) string {
 	return fmt.Sprintf(`{"input_tokens":%d,"cache_creation_input_tokens":%d,"cache_read_input_tokens":%d,"output_tokens":%d,"output_tokens_details":{"thinking_tokens":%d}}`,

@@ -150,27 +150,21 @@ func (b chatBlock) parts() ([]stretto.Part, error) {
 	case "text":
 		return []stretto.Part{{Type: stretto.PartText, Text: b.Text}}, nil
 	case "image_url", "file":
-		part, err := mediaPart(cmp.Or(b.ImageURL.URL, b.File.FileData), b.File.Filename)
-		return []stretto.Part{part}, err
+		return mediaParts(cmp.Or(b.ImageURL.URL, b.File.FileData), b.File.Filename)
 	}
 	return []stretto.Part{{Type: stretto.PartOpaque}}, nil
 }
 
 type chatEncoder struct {
-	out          *response
-	head         string // the fields that every chunk repeats
-	includeUsage bool
-	shortIDs     bool
-	calls        int
+	out   *response
+	req   *wireRequest
+	head  string // the fields that every chunk repeats
+	calls int
 }
 
 func newChatEncoder(out *response, req *wireRequest) encoder {
-	return &chatEncoder{
-		out:          out,
-		head:         fmt.Sprintf(`"id":"chatcmpl-%s","created":%d,"model":%s`, rand.Text(), time.Now().Unix(), quote(req.Model)),
-		includeUsage: req.includeUsage,
-		shortIDs:     mistralModel.MatchString(req.Model),
-	}
+	head := fmt.Sprintf(`"id":"chatcmpl-%s","created":%d,"model":%s`, rand.Text(), time.Now().Unix(), quote(req.Model))
+	return &chatEncoder{out: out, req: req, head: head}
 }
 
 func (e *chatEncoder) chunk(delta, finish string) {
@@ -188,11 +182,11 @@ func (e *chatEncoder) open(b *block) {
 func (e *chatEncoder) delta(b *block, s string) {
 	switch b.kind {
 	case stretto.PartReasoning:
-		e.chunk(`"reasoning_content":`+string(quote(s)), "null")
+		e.chunk(`"reasoning_content":`+quote(s), "null")
 	case stretto.PartCall:
 		e.chunk(fmt.Sprintf(`"tool_calls":[{"index":%d,"function":{"arguments":%s}}]`, e.calls, quote(s)), "null")
 	default:
-		e.chunk(`"content":`+string(quote(s)), "null")
+		e.chunk(`"content":`+quote(s), "null")
 	}
 }
 
@@ -204,7 +198,7 @@ func (e *chatEncoder) close(b *block) {
 
 func (e *chatEncoder) end(a answer) {
 	e.chunk("", chatFinish(a))
-	if e.includeUsage {
+	if e.req.includeUsage {
 		e.out.data(`{%s,"object":"chat.completion.chunk","choices":[],"usage":%s}`, e.head, chatUsage(a.usage))
 	}
 	e.out.data("[DONE]")
@@ -213,21 +207,18 @@ func (e *chatEncoder) end(a answer) {
 func (e *chatEncoder) fail(f *failure) { e.out.data("%s", openAIError(f)) }
 
 func (e *chatEncoder) whole(a answer) string {
-	var text, thought strings.Builder
+	said := map[stretto.PartType]string{}
 	var calls []string
 	for _, b := range a.blocks {
-		switch b.kind {
-		case stretto.PartReasoning:
-			thought.WriteString(b.content.String())
-		case stretto.PartCall:
+		if b.kind == stretto.PartCall {
 			calls = append(calls, "{"+e.call(b)+"}")
-		default:
-			text.WriteString(b.content.String())
+		} else {
+			said[b.kind] += b.content.String()
 		}
 	}
-	message := `"role":"assistant","refusal":null,"content":` + string(quote(text.String()))
-	if thought.Len() > 0 {
-		message += `,"reasoning_content":` + string(quote(thought.String()))
+	message := `"role":"assistant","refusal":null,"content":` + quote(said[stretto.PartText])
+	if thought := said[stretto.PartReasoning]; thought != "" {
+		message += `,"reasoning_content":` + quote(thought)
 	}
 	if len(calls) > 0 {
 		message += `,"tool_calls":[` + strings.Join(calls, ",") + "]"
@@ -238,23 +229,15 @@ func (e *chatEncoder) whole(a answer) string {
 
 func (e *chatEncoder) call(b *block) string {
 	id := "call_" + b.id
-	if e.shortIDs {
+	if mistralModel.MatchString(e.req.Model) {
 		id = b.id[:9]
 	}
 	return fmt.Sprintf(`"id":"%s","type":"function","function":{"name":%s,"arguments":%s}`, id, quote(b.tool), quote(b.content.String()))
 }
 
-func chatFinish(a answer) string {
-	switch {
-	case a.stop == stretto.StopLength:
-		return `"length"`
-	case a.stop == stretto.StopRefusal:
-		return `"content_filter"`
-	case a.hasCalls():
-		return `"tool_calls"`
-	}
-	return `"stop"`
-}
+var chatStops = map[stretto.StopReason]string{stretto.StopLength: "length", stretto.StopRefusal: "content_filter"}
+
+func chatFinish(a answer) string { return quote(a.reason(chatStops, "tool_calls", "stop")) }
 
 func chatUsage(u stretto.Usage) string {
 	return fmt.Sprintf(`{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d,"prompt_tokens_details":{"cached_tokens":%d,"cache_write_tokens":%d},"completion_tokens_details":{"reasoning_tokens":%d}}`,

@@ -135,29 +135,24 @@ func isObject(data []byte) bool {
 
 // callPart keeps arguments that are not a JSON object as text.
 func callPart(id, tool, args string) stretto.Part {
-	part := stretto.Part{Type: stretto.PartCall, Call: id, Tool: tool}
-	if isObject([]byte(args)) {
-		part.Arguments = json.RawMessage(args)
-	} else {
-		part.Text = args
+	if !isObject([]byte(args)) {
+		return stretto.Part{Type: stretto.PartCall, Call: id, Tool: tool, Text: args}
 	}
-	return part
+	return stretto.Part{Type: stretto.PartCall, Call: id, Tool: tool, Arguments: json.RawMessage(args)}
 }
 
-// mediaPart decodes a data URL. Media given by reference has no Data.
-func mediaPart(url, name string) (stretto.Part, error) {
-	part := stretto.Part{Type: stretto.PartMedia, Name: name}
+// mediaParts decodes a data URL. Media given by reference has no Data.
+func mediaParts(url, name string) ([]stretto.Part, error) {
 	rest, inline := strings.CutPrefix(url, "data:")
 	if !inline {
-		return part, nil
+		return []stretto.Part{{Type: stretto.PartMedia, Name: name}}, nil
 	}
 	mediaType, encoded, ok := strings.Cut(rest, ";base64,")
 	data, err := base64.StdEncoding.DecodeString(encoded)
 	if !ok || err != nil {
-		return part, fmt.Errorf("the data URL that starts %.40q is not base64", url)
+		return nil, fmt.Errorf("the data URL that starts %.40q is not base64", url)
 	}
-	part.MediaType, part.Data = mediaType, data
-	return part, nil
+	return []stretto.Part{{Type: stretto.PartMedia, Name: name, MediaType: mediaType, Data: data}}, nil
 }
 
 // resultParts makes one result of the text among parts, followed by the media.

@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/stretto/stretto"
+	"github.com/tidwall/gjson"
 )
 
 var geminiNamePattern = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_.:-]*$`)
@@ -140,20 +142,15 @@ func (p geminiPart) plain() stretto.Part {
 // geminiResultText unwraps a response such as {"output": "sunny"}, so that a
 // script sees the same text as in the other formats.
 func geminiResultText(response json.RawMessage) string {
-	var fields map[string]json.RawMessage
-	if json.Unmarshal(response, &fields) != nil || len(fields) != 1 {
+	fields := gjson.ParseBytes(response).Map()
+	switch value := cmp.Or(fields["output"].Raw, fields["error"].Raw, fields["result"].Raw); {
+	case len(fields) != 1 || value == "":
 		return string(response)
+	case value[0] == '"' || value == "null":
+		return gjson.Parse(value).Str
+	default:
+		return value
 	}
-	for _, key := range []string{"output", "error", "result"} {
-		if value, ok := fields[key]; ok {
-			var text string
-			if json.Unmarshal(value, &text) != nil {
-				return string(value)
-			}
-			return text
-		}
-	}
-	return string(response)
 }
 
 type geminiEncoder struct {
@@ -178,8 +175,8 @@ func (e *geminiEncoder) delta(b *block, s string) {
 }
 
 func (e *geminiEncoder) close(b *block) {
-	if part, ok := e.call(b); ok {
-		e.out.data("%s", e.chunk(part, "", e.input))
+	if b.kind == stretto.PartCall && !malformed(b) {
+		e.out.data("%s", e.chunk(e.call(b), "", e.input))
 	}
 }
 
@@ -195,27 +192,19 @@ func (e *geminiEncoder) whole(a answer) string {
 	for _, b := range a.blocks {
 		if b.kind != stretto.PartCall {
 			parts = append(parts, geminiText(b, b.content.String()))
-		} else if part, ok := e.call(b); ok {
-			parts = append(parts, part)
+		} else if !malformed(b) {
+			parts = append(parts, e.call(b))
 		}
 	}
 	return e.chunk(strings.Join(parts, ","), geminiFinish(a), a.usage)
 }
 
-// call returns the block as a part, if it is a call that this format can carry.
-func (e *geminiEncoder) call(b *block) (string, bool) {
-	if b.kind != stretto.PartCall || b.partial {
-		return "", false
-	}
-	args, ok := compactObject(b.content.String())
-	if !ok {
-		return "", false
-	}
+func (e *geminiEncoder) call(b *block) string {
 	signature := ""
 	if e.signed == nil || e.signed == b {
 		e.signed, signature = b, `,"thoughtSignature":"`+sign(b.tool)+`"`
 	}
-	return fmt.Sprintf(`{"functionCall":{"name":%s,"args":%s}%s}`, quote(b.tool), args, signature), true
+	return fmt.Sprintf(`{"functionCall":{"name":%s,"args":%s}%s}`, quote(b.tool), compactObject(b.content.String()), signature)
 }
 
 func (e *geminiEncoder) chunk(parts, finish string, u stretto.Usage) string {
@@ -234,22 +223,18 @@ func geminiText(b *block, s string) string {
 	return fmt.Sprintf(`{"text":%s}`, quote(s))
 }
 
+var geminiStops = map[stretto.StopReason]string{stretto.StopLength: "MAX_TOKENS", stretto.StopRefusal: "SAFETY"}
+
 func geminiFinish(a answer) string {
-	switch a.stop {
-	case stretto.StopLength:
-		return "MAX_TOKENS"
-	case stretto.StopRefusal:
-		return "SAFETY"
+	if slices.ContainsFunc(a.blocks, malformed) {
+		return cmp.Or(geminiStops[a.stop], "MALFORMED_FUNCTION_CALL")
 	}
-	for _, b := range a.blocks {
-		if b.kind != stretto.PartCall {
-			continue
-		}
-		if _, ok := compactObject(b.content.String()); !ok || b.partial {
-			return "MALFORMED_FUNCTION_CALL"
-		}
-	}
-	return "STOP"
+	return cmp.Or(geminiStops[a.stop], "STOP")
+}
+
+// malformed finds a call that this format cannot carry.
+func malformed(b *block) bool {
+	return b.kind == stretto.PartCall && (b.partial || !isObject([]byte(cmp.Or(b.content.String(), "{}"))))
 }
 
 var geminiStatuses = map[int]string{

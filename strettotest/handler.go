@@ -9,6 +9,7 @@ import (
 	"io"
 	"math"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -31,10 +32,8 @@ func (f format) read(body []byte) (*wireRequest, error) {
 		return nil, err
 	}
 	err = cmp.Or(checkText(body), f.schemas.check(body))
-	for _, m := range req.Messages {
-		for _, p := range m.Parts {
-			err = cmp.Or(err, checkText(p.Arguments)) // OpenAI's formats have them in a string
-		}
+	for _, p := range partsOf(req.Messages) {
+		err = cmp.Or(err, checkText(p.Arguments)) // OpenAI's formats have them in a string
 	}
 	return req, err
 }
@@ -53,20 +52,24 @@ var formats = map[string]format{
 	Gemini:          {decodeGemini, newGeminiEncoder, geminiError, geminiSchemas},
 }
 
+// The end of a path names its API.
+var (
+	endpoint = regexp.MustCompile(`(/chat/completions|[/:]\w+)$`)
+	apis     = map[string]string{
+		"/messages": Anthropic, "/chat/completions": OpenAIChat, "/responses": OpenAIResponses,
+		":streamGenerateContent": Gemini, ":generateContent": Gemini,
+	}
+)
+
 // Handler plays a script in the format that the end of the request's path
 // names. It streams unless the request asks for the answer whole.
 func Handler(script Script) http.Handler {
-	return &handler{script: script, record: func(Request, error) {}}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { script.serve(w, r, func(Request, error) {}) })
 }
 
-type handler struct {
-	script Script
-	record func(r Request, refusal error)
-}
-
-func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (s Script) serve(w http.ResponseWriter, r *http.Request, record func(r Request, refusal error)) {
 	arrived := time.Now()
-	api := apiOf(r.URL.Path)
+	api := apis[endpoint.FindString(r.URL.Path)]
 	if api == "" || r.Method != http.MethodPost {
 		writeFailure(w, formats[OpenAIChat], &failure{status: http.StatusNotFound, message: "no model API at " + r.Method + " " + r.URL.Path})
 		return
@@ -81,7 +84,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		req, err = format.read(body)
 	}
 	if err != nil {
-		h.record(Request{}, fmt.Errorf("%s: %w", api, err))
+		record(Request{}, fmt.Errorf("%s: %w", api, err))
 		writeFailure(w, format, &failure{status: http.StatusBadRequest, message: err.Error()})
 		return
 	}
@@ -89,12 +92,12 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if api == Gemini {
 		req.Model, req.stream = geminiTarget(r.URL.Path)
 	}
-	h.record(req.Request, nil)
+	record(req.Request, nil)
 
-	out := &response{w: w, held: !req.stream}
+	out := &response{w: w}
 	enc := format.encoder(out, req)
-	p := player{ctx: r.Context(), arrived: arrived, size: req.size(), events: enc, out: out}
-	err = p.play(h.script(req.Request))
+	p := player{ctx: r.Context(), arrived: arrived, size: req.size(), events: enc, send: out.flush, held: !req.stream}
+	err = p.play(s(req.Request))
 	f, failed := errors.AsType[*failure](err)
 	switch {
 	case failed && req.stream && (p.begun || f.inStream):
@@ -104,27 +107,13 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case failed:
 		writeFailure(w, format, f)
 	case err != nil:
-		out.flush()
+		p.flush()
 		panic(http.ErrAbortHandler) // net/http's way to drop a connection
 	case req.stream:
 		out.release()
 	default:
-		writeJSON(w, http.StatusOK, enc.whole(answer{blocks: p.blocks, stop: p.stop, usage: p.usage()}))
+		writeJSON(w, http.StatusOK, enc.whole(p.answer))
 	}
-}
-
-func apiOf(path string) string {
-	switch {
-	case strings.HasSuffix(path, "/messages"):
-		return Anthropic
-	case strings.HasSuffix(path, "/chat/completions"):
-		return OpenAIChat
-	case strings.HasSuffix(path, "/responses"):
-		return OpenAIResponses
-	case strings.HasSuffix(path, ":streamGenerateContent"), strings.HasSuffix(path, ":generateContent"):
-		return Gemini
-	}
-	return ""
 }
 
 func writeFailure(w http.ResponseWriter, format format, f *failure) {
@@ -144,61 +133,45 @@ func writeJSON(w http.ResponseWriter, status int, body string) {
 // response is a stream of server-sent events. It ignores write errors: the
 // request's context tells when the client has gone.
 type response struct {
-	w       http.ResponseWriter
-	buf     bytes.Buffer
-	held    bool
-	started bool
+	w   http.ResponseWriter
+	buf bytes.Buffer
 }
 
 // data writes an event that has no name.
 func (r *response) data(format string, args ...any) {
-	r.buf.WriteString("data: ")
-	fmt.Fprintf(&r.buf, format, args...)
-	r.buf.WriteString("\n\n")
+	fmt.Fprintf(&r.buf, "data: "+format+"\n\n", args...)
 }
 
 // event writes a named event: an object with that type and the given fields.
 func (r *response) event(name, fields string, args ...any) {
-	r.buf.WriteString("event: " + name + "\ndata: {\"type\":\"" + name + `"`)
-	if fields != "" {
-		r.buf.WriteByte(',')
-		fmt.Fprintf(&r.buf, fields, args...)
-	}
-	r.buf.WriteString("}\n\n")
+	r.buf.WriteString("event: " + name + "\n")
+	r.data(strings.TrimSuffix(`{"type":"`+name+`",`+fields, ",")+"}", args...)
 }
 
-func (r *response) hold() { r.held = true }
-
 func (r *response) flush() {
-	if !r.held && r.buf.Len() > 0 {
+	if r.buf.Len() > 0 {
 		r.release()
 		_ = http.NewResponseController(r.w).Flush()
 	}
 }
 
 func (r *response) release() {
-	if !r.started {
-		r.started = true
-		r.w.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
-		r.w.Header().Set("Cache-Control", "no-cache")
-	}
+	r.w.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
+	r.w.Header().Set("Cache-Control", "no-cache")
 	_, _ = r.buf.WriteTo(r.w)
 }
 
 // quote returns s as a JSON string.
-func quote(s string) []byte {
+func quote(s string) string {
 	data, _ := json.Marshal(s) // a string always marshals
-	return data
+	return string(data)
 }
 
-// compactObject returns a call's arguments on one line, if they are an object.
-func compactObject(args string) (string, bool) {
-	if args == "" {
-		return "{}", true
-	}
+// compactObject returns a call's arguments on one line, or {} if they are no object.
+func compactObject(args string) string {
 	var out bytes.Buffer
 	if json.Compact(&out, []byte(args)) != nil || out.Bytes()[0] != '{' {
-		return "{}", false
+		return "{}"
 	}
-	return out.String(), true
+	return out.String()
 }

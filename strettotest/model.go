@@ -26,13 +26,12 @@ func (model) String() string { return modelName }
 func (m model) Stream(ctx context.Context, req stretto.ModelRequest) iter.Seq2[stretto.Chunk, error] {
 	return func(yield func(stretto.Chunk, error) bool) {
 		arrived := time.Now()
-		r := Request{Model: modelName, Instructions: req.Instructions, NoCalls: req.NoCalls}
+		r := Request{Model: modelName, Instructions: req.Instructions, Messages: slices.Clone(req.Messages), NoCalls: req.NoCalls}
 		for _, tool := range req.Tools {
 			r.Tools = append(r.Tools, tool.Name)
 		}
-		for _, message := range req.Messages {
-			message.Parts = slices.Clone(message.Parts)
-			r.Messages = append(r.Messages, message)
+		for i, message := range r.Messages {
+			r.Messages[i].Parts = slices.Clone(message.Parts)
 		}
 		if err := pairResults(r.Messages); err != nil {
 			yield(stretto.Chunk{}, modelError(&failure{status: http.StatusBadRequest, message: err.Error()}))
@@ -42,12 +41,12 @@ func (m model) Stream(ctx context.Context, req stretto.ModelRequest) iter.Seq2[s
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		out := &chunks{yield: yield, leave: cancel}
-		p := player{ctx: ctx, arrived: arrived, size: r.size(), events: out, out: out}
+		p := player{ctx: ctx, arrived: arrived, size: r.size(), events: out, send: out.release}
 		err := ctx.Err()
 		if err == nil {
 			err = p.play(m.script(r))
 		}
-		if !out.held || !errors.Is(err, errBroken) {
+		if !p.held || !errors.Is(err, errBroken) {
 			out.release()
 		}
 		if err != nil && !out.left {
@@ -57,15 +56,12 @@ func (m model) Stream(ctx context.Context, req stretto.ModelRequest) iter.Seq2[s
 }
 
 func modelError(err error) error {
-	if errors.Is(err, errBroken) {
+	f, failed := errors.AsType[*failure](err)
+	if errors.Is(err, errBroken) || failed && f.inStream {
 		return &stretto.ModelError{Model: modelName, Message: err.Error(), Retryable: true}
 	}
-	f, ok := errors.AsType[*failure](err)
-	if !ok {
+	if !failed {
 		return err
-	}
-	if f.inStream {
-		return &stretto.ModelError{Model: modelName, Message: f.message, Retryable: true}
 	}
 	transient := []int{http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests}
 	return &stretto.ModelError{
@@ -83,7 +79,6 @@ type chunks struct {
 	yield   func(stretto.Chunk, error) bool
 	leave   context.CancelFunc
 	left    bool
-	held    bool
 	pending []stretto.Chunk
 	parts   int
 	invalid []stretto.Part // calls that only a normal end tells from cut-off ones
@@ -108,16 +103,15 @@ func (c *chunks) close(b *block) {
 	if b.kind != stretto.PartCall {
 		return
 	}
-	args := json.RawMessage(cmp.Or(b.content.String(), "{}"))
-	part := stretto.Part{Type: stretto.PartCall, Tool: b.tool, Arguments: args}
-	if !isObject(args) {
-		part.Arguments, part.Text = json.RawMessage("{}"), string(args)
+	part := callPart("", b.tool, cmp.Or(b.content.String(), "{}"))
+	if part.Text != "" {
+		part.Arguments = json.RawMessage("{}")
 	}
 	if b.partial || part.Text != "" {
 		c.invalid = append(c.invalid, part)
 		return
 	}
-	c.addPart(part)
+	c.addParts(part)
 }
 
 func (c *chunks) end(a answer) {
@@ -129,26 +123,18 @@ func (c *chunks) end(a answer) {
 }
 
 func (c *chunks) addInvalid() {
-	for _, part := range c.invalid {
-		c.addPart(part)
-	}
+	c.addParts(c.invalid...)
 	c.invalid = nil
 }
 
-func (c *chunks) addPart(part stretto.Part) {
-	c.add(stretto.Chunk{Kind: stretto.ChunkPart, Index: c.parts, Part: part})
-	c.parts++
+func (c *chunks) addParts(parts ...stretto.Part) {
+	for _, part := range parts {
+		c.add(stretto.Chunk{Kind: stretto.ChunkPart, Index: c.parts, Part: part})
+		c.parts++
+	}
 }
 
 func (c *chunks) add(chunk stretto.Chunk) { c.pending = append(c.pending, chunk) }
-
-func (c *chunks) hold() { c.held = true }
-
-func (c *chunks) flush() {
-	if !c.held {
-		c.release()
-	}
-}
 
 func (c *chunks) release() {
 	for _, chunk := range c.pending {

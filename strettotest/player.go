@@ -1,9 +1,11 @@
 package strettotest
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,13 +43,12 @@ type answer struct {
 	usage  stretto.Usage
 }
 
-func (a answer) hasCalls() bool {
-	for _, b := range a.blocks {
-		if b.kind == stretto.PartCall {
-			return true
-		}
+// reason gives a format's word for how the reply ended.
+func (a answer) reason(unusual map[stretto.StopReason]string, withCalls, without string) string {
+	if slices.ContainsFunc(a.blocks, func(b *block) bool { return b.kind == stretto.PartCall }) {
+		return cmp.Or(unusual[a.stop], withCalls)
 	}
-	return false
+	return cmp.Or(unusual[a.stop], without)
 }
 
 // events are what happens in a reply. At most one block is open at a time.
@@ -59,24 +60,19 @@ type events interface {
 	end(a answer)
 }
 
-// transport carries a reply to the client.
-type transport interface {
-	flush() // sends what has been said
-	hold()  // turns flush off
-}
-
 // player plays one reply to one client.
 type player struct {
 	ctx     context.Context
 	arrived time.Time
 	size    int // of the request
 	events  events
-	out     transport
+	send    func() // gives the client what has been said
+	held    bool   // nothing is sent before the end
 
+	answer           // so far
+	err        error // that an action has ended the reply with
 	begun      bool
-	blocks     []*block
 	current    *block
-	stop       stretto.StopReason
 	fixedUsage *stretto.Usage
 }
 
@@ -92,29 +88,25 @@ func (p *player) play(reply Reply) error {
 		if a.play == nil {
 			continue
 		}
-		if err := a.play(p); err != nil {
-			return err
-		}
-		if err := p.ctx.Err(); err != nil {
+		a.play(p)
+		if err := cmp.Or(p.err, p.ctx.Err()); err != nil {
 			return err
 		}
 		if p.stop != "" {
 			break
 		}
 	}
-	if p.stop == "" {
-		p.stop = stretto.StopEnd
-	}
 	p.begin()
 	p.close()
-	p.events.end(answer{blocks: p.blocks, stop: p.stop, usage: p.usage()})
+	p.stop, p.usage = cmp.Or(p.stop, stretto.StopEnd), p.count()
+	p.events.end(p.answer)
 	return nil
 }
 
 func (p *player) begin() {
 	if !p.begun {
 		p.begun = true
-		u := p.usage()
+		u := p.count()
 		u.Output, u.Reasoning = 0, 0
 		p.events.begin(u)
 	}
@@ -142,16 +134,22 @@ func (p *player) close() {
 	}
 }
 
-func (p *player) sleepUntil(d time.Duration) error {
-	due := p.arrived.Add(d)
-	if time.Until(due) <= 0 {
-		return nil
+func (p *player) flush() {
+	if !p.held {
+		p.send()
 	}
-	p.out.flush()
-	return routine.Sleep(p.ctx, time.Until(due))
 }
 
-func (p *player) usage() stretto.Usage {
+// sleepUntil reports false if the client went away meanwhile.
+func (p *player) sleepUntil(d time.Duration) bool {
+	if due := p.arrived.Add(d); time.Until(due) > 0 {
+		p.flush()
+		return routine.Sleep(p.ctx, time.Until(due)) == nil
+	}
+	return true
+}
+
+func (p *player) count() stretto.Usage {
 	if p.fixedUsage != nil {
 		return *p.fixedUsage
 	}

@@ -158,8 +158,7 @@ func (b responsesBlock) parts() ([]stretto.Part, error) {
 	case "input_text", "output_text":
 		return []stretto.Part{{Type: stretto.PartText, Text: b.Text}}, nil
 	case "input_image", "input_file":
-		part, err := mediaPart(cmp.Or(b.ImageURL, b.FileData), b.Filename)
-		return []stretto.Part{part}, err
+		return mediaParts(cmp.Or(b.ImageURL, b.FileData), b.Filename)
 	}
 	return []stretto.Part{{Type: stretto.PartOpaque}}, nil
 }
@@ -196,39 +195,34 @@ func (e *responsesEncoder) begin(stretto.Usage) {
 	}
 }
 
+// itemKinds has, for each kind of block, the prefix of its id, the names of the events about its
+// part and its text, the text's field when it is done, and the fields before and after that one.
+var itemKinds = map[stretto.PartType]struct{ prefix, part, text, field, before, after string }{
+	stretto.PartText:      {"msg_", "content_part", "output_text", "text", `"content_index":0,`, `,"logprobs":[]`},
+	stretto.PartReasoning: {"rs_", "reasoning_summary_part", "reasoning_summary_text", "text", `"summary_index":0,`, ""},
+	stretto.PartCall:      {"fc_", "", "function_call_arguments", "arguments", "", ""},
+}
+
+func (e *responsesEncoder) partEvent(b *block, stage string) {
+	if k := itemKinds[b.kind]; k.part != "" {
+		e.itemEvent("response."+k.part+"."+stage, b, `%s"part":%s`, k.before, itemPart(b))
+	}
+}
+
 func (e *responsesEncoder) open(b *block) {
 	e.event("response.output_item.added", `"output_index":%d,"item":%s`, b.index, e.item(b, false))
-	switch b.kind {
-	case stretto.PartText:
-		e.itemEvent("response.content_part.added", b, `"content_index":0,"part":%s`, itemPart(b))
-	case stretto.PartReasoning:
-		e.itemEvent("response.reasoning_summary_part.added", b, `"summary_index":0,"part":%s`, itemPart(b))
-	}
+	e.partEvent(b, "added")
 }
 
 func (e *responsesEncoder) delta(b *block, s string) {
-	switch b.kind {
-	case stretto.PartReasoning:
-		e.itemEvent("response.reasoning_summary_text.delta", b, `"summary_index":0,"delta":%s`, quote(s))
-	case stretto.PartCall:
-		e.itemEvent("response.function_call_arguments.delta", b, `"delta":%s`, quote(s))
-	default:
-		e.itemEvent("response.output_text.delta", b, `"content_index":0,"delta":%s,"logprobs":[]`, quote(s))
-	}
+	k := itemKinds[b.kind]
+	e.itemEvent("response."+k.text+".delta", b, `%s"delta":%s%s`, k.before, quote(s), k.after)
 }
 
 func (e *responsesEncoder) close(b *block) {
-	text := quote(b.content.String())
-	switch b.kind {
-	case stretto.PartReasoning:
-		e.itemEvent("response.reasoning_summary_text.done", b, `"summary_index":0,"text":%s`, text)
-		e.itemEvent("response.reasoning_summary_part.done", b, `"summary_index":0,"part":%s`, itemPart(b))
-	case stretto.PartCall:
-		e.itemEvent("response.function_call_arguments.done", b, `"arguments":%s`, text)
-	default:
-		e.itemEvent("response.output_text.done", b, `"content_index":0,"text":%s,"logprobs":[]`, text)
-		e.itemEvent("response.content_part.done", b, `"content_index":0,"part":%s`, itemPart(b))
-	}
+	k := itemKinds[b.kind]
+	e.itemEvent("response."+k.text+".done", b, `%s"%s":%s%s`, k.before, k.field, quote(b.content.String()), k.after)
+	e.partEvent(b, "done")
 	e.event("response.output_item.done", `"output_index":%d,"item":%s`, b.index, e.item(b, true))
 }
 
@@ -277,15 +271,7 @@ func (e *responsesEncoder) item(b *block, done bool) string {
 	return fmt.Sprintf(`{"id":"%s","type":"message","status":"%s","role":"assistant","content":[%s]}`, itemID(b), status, part)
 }
 
-func itemID(b *block) string {
-	switch b.kind {
-	case stretto.PartReasoning:
-		return "rs_" + b.id
-	case stretto.PartCall:
-		return "fc_" + b.id
-	}
-	return "msg_" + b.id
-}
+func itemID(b *block) string { return itemKinds[b.kind].prefix + b.id }
 
 func itemPart(b *block) string {
 	if b.kind == stretto.PartReasoning {

@@ -72,15 +72,11 @@ func eachSchema(s gjson.Result, check func(gjson.Result) error) error {
 	if !s.IsObject() {
 		return nil
 	}
-	inner := []gjson.Result{s.Get("items"), s.Get("additionalProperties")}
+	err := cmp.Or(check(s), eachSchema(s.Get("items"), check), eachSchema(s.Get("additionalProperties"), check))
 	for _, key := range []string{"properties", "$defs", "anyOf", "oneOf", "allOf"} {
 		for _, member := range s.Get(key).ForEach {
-			inner = append(inner, member)
+			err = cmp.Or(err, eachSchema(member, check))
 		}
-	}
-	err := check(s)
-	for _, member := range inner {
-		err = cmp.Or(err, eachSchema(member, check))
 	}
 	return err
 }
@@ -89,18 +85,20 @@ func has(list gjson.Result, name string) bool {
 	return slices.ContainsFunc(list.Array(), func(member gjson.Result) bool { return member.Str == name })
 }
 
-func objectRoot(s gjson.Result) error {
-	if s.Get("type").Str != "object" {
-		return errors.New(`the type must be "object"`)
+func refuseIf(broken bool, rule string) error {
+	if broken {
+		return errors.New(rule)
 	}
 	return nil
 }
 
+func objectRoot(s gjson.Result) error {
+	return refuseIf(s.Get("type").Str != "object", `the type must be "object"`)
+}
+
 func flatRoot(s gjson.Result) error {
-	if s.Get("anyOf").Exists() || s.Get("oneOf").Exists() || s.Get("allOf").Exists() {
-		return errors.New("anyOf, oneOf and allOf are not supported at the top level")
-	}
-	return objectRoot(s)
+	branches := s.Get("anyOf").Exists() || s.Get("oneOf").Exists() || s.Get("allOf").Exists()
+	return cmp.Or(refuseIf(branches, "anyOf, oneOf and allOf are not supported at the top level"), objectRoot(s))
 }
 
 func anthropicRoot(s gjson.Result) error {
@@ -113,24 +111,16 @@ func anthropicRoot(s gjson.Result) error {
 }
 
 func openAIRoot(s gjson.Result) error {
-	if !s.Get("properties").IsObject() {
-		return errors.New("an object schema is missing properties")
-	}
-	return flatRoot(s)
+	return cmp.Or(refuseIf(!s.Get("properties").IsObject(), "an object schema is missing properties"), flatRoot(s))
 }
 
 func currentDraft(s gjson.Result) error {
-	if s.Get("exclusiveMinimum").IsBool() || s.Get("exclusiveMaximum").IsBool() || s.Get("required").IsBool() || s.Get("items").IsArray() {
-		return errors.New("it must match JSON Schema draft 2020-12")
-	}
-	return nil
+	old := s.Get("exclusiveMinimum").IsBool() || s.Get("exclusiveMaximum").IsBool() || s.Get("required").IsBool() || s.Get("items").IsArray()
+	return refuseIf(old, "it must match JSON Schema draft 2020-12")
 }
 
 func openAISchema(s gjson.Result) error {
-	if has(s.Get("type"), "array") && !s.Get("items").Exists() {
-		return errors.New("an array schema is missing items")
-	}
-	return currentDraft(s)
+	return cmp.Or(refuseIf(has(s.Get("type"), "array") && !s.Get("items").Exists(), "an array schema is missing items"), currentDraft(s))
 }
 
 func requiredAreListed(s gjson.Result) error {

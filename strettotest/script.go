@@ -63,26 +63,14 @@ func (r Request) LastUserText() string {
 
 // Results returns the results that follow the last assistant message.
 func (r Request) Results() []stretto.Part {
-	var results []stretto.Part
-	for _, m := range r.Messages[r.last(stretto.RoleAssistant)+1:] {
-		for _, p := range m.Parts {
-			if p.Type == stretto.PartResult {
-				results = append(results, p)
-			}
-		}
-	}
-	return results
+	return partsOf(r.Messages[r.last(stretto.RoleAssistant)+1:], stretto.PartResult)
 }
 
 // Text returns the text and results of all messages, a line for each part.
 func (r Request) Text() string {
 	var lines []string
-	for _, m := range r.Messages {
-		for _, p := range m.Parts {
-			if p.Type == stretto.PartText || p.Type == stretto.PartResult {
-				lines = append(lines, p.Text)
-			}
-		}
+	for _, p := range partsOf(r.Messages, stretto.PartText, stretto.PartResult) {
+		lines = append(lines, p.Text)
 	}
 	return strings.Join(lines, "\n")
 }
@@ -102,12 +90,22 @@ func (r Request) size() int {
 		return len(r.Body)
 	}
 	n := len(r.Instructions)
-	for _, m := range r.Messages {
-		for _, p := range m.Parts {
-			n += len(p.Text) + len(p.Arguments) + len(p.Data)
-		}
+	for _, p := range partsOf(r.Messages) {
+		n += len(p.Text) + len(p.Arguments) + len(p.Data)
 	}
 	return n
+}
+
+// partsOf lists the parts of the given types, or else all.
+func partsOf(messages []stretto.Message, types ...stretto.PartType) (parts []stretto.Part) {
+	for _, m := range messages {
+		for _, p := range m.Parts {
+			if types == nil || slices.Contains(types, p.Type) {
+				parts = append(parts, p)
+			}
+		}
+	}
+	return parts
 }
 
 func countRole(messages []stretto.Message, role stretto.Role) int {

@@ -29,7 +29,8 @@ func NewServer(script Script) *Server {
 		panic(fmt.Sprintf("strettotest: %v", err))
 	}
 	s := &Server{URL: "http://" + listener.Addr().String()}
-	s.http = &http.Server{Handler: &handler{script: script, record: s.record}, ReadHeaderTimeout: time.Minute}
+	serve := func(w http.ResponseWriter, r *http.Request) { script.serve(w, r, s.record) }
+	s.http = &http.Server{Handler: http.HandlerFunc(serve), ReadHeaderTimeout: time.Minute}
 	go s.http.Serve(listener) //nolint:errcheck // it returns only when closed
 	return s
 }

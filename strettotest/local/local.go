@@ -6,6 +6,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"path/filepath"
@@ -54,9 +55,7 @@ func Start(t testing.TB, opts Options) *Env {
 			t.Fatalf("starting Stretto: %v", err)
 		}
 	}
-	if opts.Logger == nil {
-		opts.Logger = slog.New(slog.DiscardHandler)
-	}
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	dir := t.TempDir()
