@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/proc"
 	"github.com/stretto/stretto/internal/secret"
-	"github.com/stretto/stretto/tools/internal/proc"
 )
 
 // CommandOptions describes a [Command] tool.
@@ -50,13 +50,13 @@ func Command(name, description string, opts CommandOptions) stretto.Tool {
 		defer stop(nil)
 		var stdout bytes.Buffer
 		var stderr proc.Tail
-		progress := newProgress(ctx)
+		progress := &progress{call: stretto.CallFrom(ctx)}
 		defer progress.flush()
 
 		cmd := proc.Command(ctx, opts.Command, opts.Dir, callEnv(ctx, opts.Env))
 		cmd.Stdin = io.MultiReader(bytes.NewReader(arguments), strings.NewReader("\n"))
-		cmd.Stdout = newCapped(&stdout, opts.MaxResultBytes, stop)
-		cmd.Stderr = newCapped(io.MultiWriter(&stderr, progress), opts.MaxResultBytes, stop)
+		cmd.Stdout = &capped{to: &stdout, limit: resultLimit(opts.MaxResultBytes), stop: stop}
+		cmd.Stderr = &capped{to: io.MultiWriter(&stderr, progress), limit: resultLimit(opts.MaxResultBytes), stop: stop}
 		if err := runProcess(ctx, cmd); err != nil {
 			if proc.Signalled(cmd.ProcessState) && ctx.Err() == nil && opts.Effect != stretto.Read {
 				err = fmt.Errorf("%w: %w", stretto.ErrOutcomeUnknown, err)

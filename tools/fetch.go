@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,17 +79,14 @@ func fetched(resp *http.Response, raw bool, limit int) (stretto.Result, error) {
 	if wire.IsMedia(sniffed) {
 		return result(body, ""), nil
 	}
-	contentType := resp.Header.Get("Content-Type")
-	if contentType == "" {
-		contentType = sniffed
-	}
+	contentType := cmp.Or(resp.Header.Get("Content-Type"), sniffed)
 	mediaType, _, _ := mime.ParseMediaType(contentType)
 	text, ok := bodyText(body, contentType)
 	if !ok {
 		return stretto.Result{}, fmt.Errorf("the response is binary (%s), not text, an image or a PDF", mediaType)
 	}
 	if mediaType == "text/html" && !raw {
-		text = pageText([]byte(text))
+		text = pageText(text)
 	}
 	return stretto.Result{Text: text}, nil
 }

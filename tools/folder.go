@@ -38,17 +38,15 @@ func inFolder[T any](ctx context.Context, root, path string, fn func(f *folder, 
 		return out, fmt.Errorf("opening the root folder: %w", err)
 	}
 	defer f.Close()
-	if info, err := os.Stat(os.Getenv("STRETTO_DATA_DIR")); err == nil {
-		f.data = info
-	}
+	f.data, _ = os.Stat(os.Getenv("STRETTO_DATA_DIR"))
 	name, err := f.resolve(path)
 	if err == nil {
 		out, err = fn(f, name)
 	}
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		err = e.Err
+	}
 	if err != nil {
-		if e, ok := errors.AsType[*fs.PathError](err); ok {
-			err = e.Err
-		}
 		return out, fmt.Errorf("%s: %w", filepath.ToSlash(filepath.Clean(path)), err)
 	}
 	return out, nil

@@ -61,10 +61,11 @@ func (o HTTPOptions) run(ctx context.Context, arguments json.RawMessage) (strett
 		return fmt.Errorf("%w: the request was sent, but its answer was lost: %w", stretto.ErrOutcomeUnknown, err)
 	}
 
-	req, err := o.request(ctx, arguments)
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, o.URL, bytes.NewReader(arguments))
 	if err != nil {
 		return stretto.Result{}, lost(err)
 	}
+	o.setHeaders(req.Header, stretto.CallFrom(ctx))
 	client := http.Client{Transport: wire.Pooled, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	if o.Effect != stretto.Read {
 		client.Transport, req.GetBody = wire.Fresh, nil
@@ -86,16 +87,11 @@ func (o HTTPOptions) run(ctx context.Context, arguments json.RawMessage) (strett
 	return result(body, resp.Header.Get("Content-Type")), nil
 }
 
-func (o HTTPOptions) request(ctx context.Context, arguments json.RawMessage) (*http.Request, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, o.URL, bytes.NewReader(arguments))
-	if err != nil {
-		return nil, err
-	}
-	req.Header.Set("Content-Type", "application/json")
+func (o HTTPOptions) setHeaders(h http.Header, call stretto.Call) {
+	h.Set("Content-Type", "application/json")
 	for name, value := range o.Headers {
-		req.Header.Set(name, value)
+		h.Set(name, value)
 	}
-	call := stretto.CallFrom(ctx)
 	scope := url.Values{}
 	for name, value := range call.Scope {
 		scope.Set(name, value)
@@ -106,10 +102,9 @@ func (o HTTPOptions) request(ctx context.Context, arguments json.RawMessage) (*h
 		"Stretto-Scope":        scope.Encode(),
 	} {
 		if value != "" {
-			req.Header.Set(name, value)
+			h.Set(name, value)
 		}
 	}
-	return req, nil
 }
 
 // escapeHeader percent-encodes what a caller's id may hold and a header may not.

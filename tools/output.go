@@ -1,7 +1,6 @@
 package tools
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"strings"
@@ -15,10 +14,6 @@ type capped struct {
 	to             io.Writer
 	written, limit int
 	stop           context.CancelCauseFunc
-}
-
-func newCapped(to io.Writer, limit int, stop context.CancelCauseFunc) *capped {
-	return &capped{to: to, limit: resultLimit(limit), stop: stop}
 }
 
 func (c *capped) Write(p []byte) (int, error) {
@@ -44,24 +39,15 @@ type progress struct {
 	last     time.Time
 }
 
-func newProgress(ctx context.Context) *progress { return &progress{call: stretto.CallFrom(ctx)} }
-
 func (p *progress) Write(data []byte) (int, error) {
-	for rest := data; len(rest) > 0; {
-		end := bytes.IndexAny(rest, "\r\n") // a progress bar ends its lines with \r alone
-		if end < 0 {
-			p.add(rest)
-			break
+	for _, b := range data {
+		if b == '\n' || b == '\r' { // a progress bar ends its lines with \r alone
+			p.flush()
+		} else if len(p.line) < maxProgressLine {
+			p.line = append(p.line, b)
 		}
-		p.add(rest[:end])
-		p.flush()
-		rest = rest[end+1:]
 	}
 	return len(data), nil
-}
-
-func (p *progress) add(piece []byte) {
-	p.line = append(p.line, piece[:min(len(piece), maxProgressLine-len(p.line))]...)
 }
 
 func (p *progress) flush() {

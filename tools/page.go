@@ -1,86 +1,64 @@
 package tools
 
 import (
-	"bytes"
+	"cmp"
 	"strings"
 
 	"golang.org/x/net/html"
-	"golang.org/x/net/html/atom"
 )
 
 // pageText reduces HTML to its words, line breaks and link targets.
-func pageText(page []byte) string {
-	var w pageWriter
-	tokens := html.NewTokenizer(bytes.NewReader(page))
-	for tokens.Next() != html.ErrorToken {
-		switch t := tokens.Token(); t.Type {
-		case html.TextToken:
-			w.text(t.Data)
-		case html.StartTagToken, html.SelfClosingTagToken, html.EndTagToken:
-			w.tag(t, t.Type != html.EndTagToken)
+func pageText(page string) string {
+	var (
+		out         strings.Builder
+		gap, href   string // gap is the white space owed before the next word
+		hidden, pre bool
+	)
+	write := func(s string) {
+		out.WriteString(gap + s)
+		gap = ""
+	}
+	spaceIf := func(wanted bool) {
+		if wanted {
+			gap = cmp.Or(gap, " ")
 		}
 	}
-	return validText(strings.TrimSpace(w.out.String()))
-}
-
-type pageWriter struct {
-	out         strings.Builder
-	gap         string // white space owed before the next word
-	href        string
-	hidden, pre bool
-}
-
-func (w *pageWriter) text(s string) {
-	switch {
-	case w.hidden:
-	case w.pre:
-		w.word(s)
-	default:
-		if strings.TrimLeft(s, " \t\r\n") != s {
-			w.space()
-		}
-		if words := strings.Join(strings.Fields(s), " "); words != "" {
-			w.word(words)
-		}
-		if strings.TrimRight(s, " \t\r\n") != s {
-			w.space()
-		}
-	}
-}
-
-func (w *pageWriter) word(s string) {
-	w.out.WriteString(w.gap)
-	w.out.WriteString(s)
-	w.gap = ""
-}
-
-func (w *pageWriter) space() {
-	if w.gap == "" {
-		w.gap = " "
-	}
-}
-
-func (w *pageWriter) tag(t html.Token, opening bool) {
-	switch t.DataAtom {
-	case atom.Script, atom.Style, atom.Noscript, atom.Iframe:
-		w.hidden = opening
-	case atom.Pre:
-		w.pre, w.gap = opening, "\n"
-	case atom.Td, atom.Th:
-		w.space()
-	case atom.A:
-		if !opening && w.href != "" {
-			w.space()
-			w.word("(" + w.href + ")")
-		}
-		w.href = ""
-		for _, a := range t.Attr {
-			if a.Key == "href" && !strings.HasPrefix(a.Val, "#") {
-				w.href = a.Val
+	for tokens := html.NewTokenizer(strings.NewReader(page)); tokens.Next() != html.ErrorToken; {
+		t := tokens.Token()
+		opening := t.Type != html.EndTagToken
+		switch isText := t.Type == html.TextToken; {
+		case isText && hidden:
+		case isText && pre:
+			write(t.Data)
+		case isText:
+			spaceIf(strings.TrimLeft(t.Data, " \t\r\n") != t.Data)
+			if words := strings.Fields(t.Data); len(words) > 0 {
+				write(strings.Join(words, " "))
 			}
+			spaceIf(strings.TrimRight(t.Data, " \t\r\n") != t.Data)
 		}
-	case atom.Title, atom.P, atom.Div, atom.Br, atom.Hr, atom.Li, atom.Dt, atom.Dd, atom.Tr, atom.Blockquote,
-		atom.H1, atom.H2, atom.H3, atom.H4, atom.H5, atom.H6, atom.Section, atom.Article, atom.Header, atom.Footer, atom.Nav:
-		w.gap = "\n"
+		switch t.DataAtom.String() { // empty for anything but a tag
+		case "script", "style", "noscript", "iframe":
+			hidden = opening
+		case "pre":
+			pre, gap = opening, "\n"
+		case "td", "th":
+			spaceIf(true)
+		case "a":
+			if !opening && href != "" {
+				spaceIf(true)
+				write("(" + href + ")")
+			}
+			href = ""
+			for _, a := range t.Attr {
+				if a.Key == "href" && !strings.HasPrefix(a.Val, "#") {
+					href = a.Val
+				}
+			}
+		case "title", "p", "div", "br", "hr", "li", "dt", "dd", "tr", "blockquote",
+			"h1", "h2", "h3", "h4", "h5", "h6", "section", "article", "header", "footer", "nav":
+			gap = "\n"
+		}
 	}
+	return validText(strings.TrimSpace(out.String()))
 }

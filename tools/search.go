@@ -34,9 +34,16 @@ func SearchText(root string) stretto.Tool {
 	return stretto.NewTool("search_text",
 		"Search files for a regular expression. Returns path:line:text. Skips binary files, links, .git and node_modules.",
 		func(ctx context.Context, in searchArguments) (string, error) {
-			s, err := newSearch(in)
+			if in.IgnoreCase {
+				in.Pattern = "(?i)" + in.Pattern
+			}
+			pattern, err := regexp.Compile(in.Pattern)
 			if err != nil {
 				return "", err
+			}
+			s := &search{pattern: pattern, glob: cmp.Or(strings.TrimPrefix(in.Glob, "**/"), "*")}
+			if _, err := path.Match(s.glob, ""); err != nil || strings.ContainsAny(s.glob, "/{") {
+				return "", fmt.Errorf("glob %q is not one pattern for a file's name, such as *.go; give the folder as path", in.Glob)
 			}
 			return inFolder(ctx, root, in.Path, func(f *folder, name string) (string, error) {
 				return s.run(ctx, f, filepath.ToSlash(name))
@@ -49,21 +56,6 @@ type search struct {
 	glob       string
 	matches    []string
 	incomplete int // files and folders that could not be searched in full
-}
-
-func newSearch(in searchArguments) (*search, error) {
-	if in.IgnoreCase {
-		in.Pattern = "(?i)" + in.Pattern
-	}
-	pattern, err := regexp.Compile(in.Pattern)
-	if err != nil {
-		return nil, err
-	}
-	glob := cmp.Or(strings.TrimPrefix(in.Glob, "**/"), "*")
-	if _, err := path.Match(glob, ""); err != nil || strings.ContainsAny(glob, "/{") {
-		return nil, fmt.Errorf("glob %q is not one pattern for a file's name, such as *.go; give the folder as path", in.Glob)
-	}
-	return &search{pattern: pattern, glob: glob}, nil
 }
 
 func (s *search) run(ctx context.Context, f *folder, start string) (string, error) {

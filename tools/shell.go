@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/proc"
 	"github.com/stretto/stretto/internal/secret"
-	"github.com/stretto/stretto/tools/internal/proc"
 )
 
 // ShellOptions configures [RunShell].
@@ -54,11 +54,11 @@ func (o ShellOptions) run(ctx context.Context, in shellArguments) (string, error
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	var output bytes.Buffer
-	progress := newProgress(ctx)
+	progress := &progress{call: stretto.CallFrom(ctx)}
 	defer progress.flush()
 
 	cmd := proc.Command(ctx, append(slices.Clip(o.Shell), in.Command), o.Dir, callEnv(ctx, o.Env))
-	cmd.Stdout = newCapped(io.MultiWriter(&output, progress), o.MaxResultBytes, stop)
+	cmd.Stdout = &capped{to: io.MultiWriter(&output, progress), limit: resultLimit(o.MaxResultBytes), stop: stop}
 	cmd.Stderr = cmd.Stdout // one pipe keeps the two in order
 	err := runProcess(ctx, cmd)
 	switch {

@@ -18,8 +18,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/proc"
 	"github.com/stretto/stretto/internal/secret"
-	"github.com/stretto/stretto/tools/internal/proc"
 )
 
 func script(source string, arguments ...string) stretto.Tool {

@@ -14,9 +14,12 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/stretto/stretto/internal/proc"
 )
 
 const startTimeout = time.Minute
@@ -31,7 +34,7 @@ type Server struct {
 
 	mu      sync.Mutex
 	process *os.Process // nil while stopped
-	exited  <-chan struct{}
+	exited  <-chan error
 }
 
 // Start creates a cluster in a new folder under dir and starts it. Under root
@@ -95,6 +98,11 @@ func (s *Server) command(name string, args ...string) *exec.Cmd {
 	cmd.Dir = s.dir
 	s.owner.runAs(cmd)
 	return cmd
+}
+
+func startChild(cmd *exec.Cmd) (exited <-chan error, err error) {
+	proc.DieWithParent(cmd.SysProcAttr, syscall.SIGQUIT)
+	return proc.Start(cmd)
 }
 
 // Start starts a stopped server on its port, and waits until it takes connections.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/secret"
@@ -65,16 +64,4 @@ func (s *Server) call(ctx context.Context, tool string, arguments json.RawMessag
 		}
 		return stretto.Result{}, s.wrap(err)
 	}
-}
-
-func (c *connection) call(ctx context.Context, tool string, arguments json.RawMessage) error {
-	call := stretto.CallFrom(ctx)
-	token, end := c.begin(call)
-	defer end()
-	params := &sdk.CallToolParams{Name: tool, Arguments: arguments, Meta: sdk.Meta{"progressToken": token}}
-	if call.IdempotencyKey != "" {
-		params.Meta["stretto/idempotency-key"] = call.IdempotencyKey
-	}
-	_, err := c.session.CallTool(ctx, params)
-	return err
 }

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,8 +16,8 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/proc"
 	"github.com/stretto/stretto/internal/text"
-	"github.com/stretto/stretto/tools/internal/proc"
 )
 
 // connection is one session with the server.
@@ -35,18 +36,12 @@ type connection struct {
 	calls  map[string]stretto.Call // in flight, by progress token
 }
 
-func (s *Server) newConnection() *connection {
-	c := &connection{relist: make(chan struct{}, 1), calls: map[string]stretto.Call{}}
-	c.usable, c.retire = context.WithCancelCause(s.life)
-	return c
-}
-
 // connect gives c a session, and arranges for its end.
 func (s *Server) connect(ctx context.Context, c *connection) error {
 	// Ending link cuts the transport, which the SDK cannot do to a hung peer.
 	link, cut := context.WithCancel(context.Background())
 	stop := context.AfterFunc(ctx, cut)
-	transport, gone, err := s.transport(link, c)
+	transport, err := s.transport(link, c)
 	if err != nil {
 		cut()
 		return err
@@ -57,7 +52,6 @@ func (s *Server) connect(ctx context.Context, c *connection) error {
 		ToolListChangedHandler:      func(context.Context, *sdk.ToolListChangedRequest) { signal(c.relist) },
 		ProgressNotificationHandler: c.progress,
 	})
-	s.wg.Go(func() { <-gone })
 
 	connected := make(chan error, 1)
 	go func() {
@@ -82,18 +76,23 @@ func (s *Server) connect(ctx context.Context, c *connection) error {
 	}
 }
 
-// begin records a call as in flight, until end.
-func (c *connection) begin(call stretto.Call) (token string, end func()) {
+// call sends a call, which is in flight until it returns.
+func (c *connection) call(ctx context.Context, tool string, arguments json.RawMessage) error {
+	call := stretto.CallFrom(ctx)
+	c.mu.Lock()
+	c.serial++
+	token := strconv.Itoa(c.serial)
+	c.calls[token] = call
+	c.mu.Unlock()
+	params := &sdk.CallToolParams{Name: tool, Arguments: arguments, Meta: sdk.Meta{"progressToken": token}}
+	if call.IdempotencyKey != "" {
+		params.Meta["stretto/idempotency-key"] = call.IdempotencyKey
+	}
+	_, err := c.session.CallTool(ctx, params)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.serial++
-	token = strconv.Itoa(c.serial)
-	c.calls[token] = call
-	return token, func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		delete(c.calls, token)
-	}
+	delete(c.calls, token)
+	return err
 }
 
 func (c *connection) idle() bool {
@@ -104,14 +103,11 @@ func (c *connection) idle() bool {
 
 func (c *connection) progress(_ context.Context, req *sdk.ProgressNotificationClientRequest) {
 	p := req.Params
-	report := text.Clip(p.Message, 1<<10)
-	switch {
-	case p.Total > 0 && report != "":
-		report = fmt.Sprintf("%s (%g/%g)", report, p.Progress, p.Total)
-	case p.Total > 0:
-		report = fmt.Sprintf("%g/%g", p.Progress, p.Total)
-	case report == "":
-		report = fmt.Sprint(p.Progress)
+	report := cmp.Or(text.Clip(p.Message, 1<<10), fmt.Sprint(p.Progress))
+	if p.Total > 0 && p.Message != "" {
+		report += fmt.Sprintf(" (%g/%g)", p.Progress, p.Total)
+	} else if p.Total > 0 {
+		report += fmt.Sprintf("/%g", p.Total)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock() // held, so that nothing is reported after the call has returned

@@ -13,9 +13,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/stretto/stretto/internal/proc"
 	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/internal/text"
-	"github.com/stretto/stretto/tools/internal/proc"
 )
 
 // maxStrayLines is how many lines that are not messages one connection logs.
@@ -23,11 +23,11 @@ const maxStrayLines = 100
 
 // start runs the server's command. The SDK's own CommandTransport would leave
 // its descendants running, as npx's are.
-func (s *Server) start(link context.Context, stderr io.Writer, maxMessage int) (sdk.Transport, <-chan struct{}, error) {
+func (s *Server) start(link context.Context, stderr io.Writer, maxMessage int) (sdk.Transport, error) {
 	// Not StdoutPipe, which Wait closes with the last messages unread.
 	stdout, w, err := os.Pipe()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	defer w.Close()
 	cmd := proc.Command(secret.With(link, secret.From(s.life)), s.opts.Command, s.opts.Dir, s.opts.Env)
@@ -39,13 +39,9 @@ func (s *Server) start(link context.Context, stderr io.Writer, maxMessage int) (
 	}
 	if err != nil {
 		stdout.Close()
-		return nil, nil, err
+		return nil, err
 	}
-	gone := make(chan struct{})
-	go func() {
-		<-exited
-		close(gone)
-	}()
+	s.wg.Go(func() { <-exited })
 	context.AfterFunc(link, func() { stdout.Close() })
 	strays := 0
 	messages := &messageReader{lines: bufio.NewReader(stdout), limit: maxMessage, skip: func(line []byte) {
@@ -55,24 +51,18 @@ func (s *Server) start(link context.Context, stderr io.Writer, maxMessage int) (
 			s.warn("Skipping output of the MCP server that is not a message", errors.New(said))
 		}
 	}}
-	return &stdio{IOTransport: sdk.IOTransport{Reader: io.NopCloser(messages), Writer: stdin, MaxLineLength: maxMessage}, gone: gone}, gone, nil
+	conn, err := (&sdk.IOTransport{Reader: io.NopCloser(messages), Writer: stdin, MaxLineLength: maxMessage}).Connect(link)
+	return stdioConnection{conn, exited, &sync.Map{}}, err
 }
 
-type stdio struct {
-	sdk.IOTransport
-	gone <-chan struct{}
-}
-
-func (t *stdio) Connect(ctx context.Context) (sdk.Connection, error) {
-	conn, err := t.IOTransport.Connect(ctx)
-	return stdioConnection{conn, t.gone, &sync.Map{}}, err
-}
-
+// stdioConnection is its own transport.
 type stdioConnection struct {
 	sdk.Connection
-	gone    <-chan struct{}
+	exited  <-chan error
 	waiting *sync.Map // deliveries, by their request's id
 }
+
+func (c stdioConnection) Connect(context.Context) (sdk.Connection, error) { return c, nil }
 
 func (c stdioConnection) Read(ctx context.Context) (jsonrpc.Message, error) {
 	msg, err := c.Connection.Read(ctx)
@@ -109,7 +99,7 @@ func (c stdioConnection) Write(ctx context.Context, msg jsonrpc.Message) error {
 func (c stdioConnection) Close() error {
 	err := c.Connection.Close()
 	select {
-	case <-c.gone:
+	case <-c.exited:
 	case <-time.After(closeWait):
 	}
 	return err

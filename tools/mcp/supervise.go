@@ -3,6 +3,8 @@ package mcp
 import (
 	"context"
 	"time"
+
+	"github.com/stretto/stretto"
 )
 
 const (
@@ -40,7 +42,8 @@ func (s *Server) supervise() {
 
 // serve makes one connection, and returns when it is of no more use.
 func (s *Server) serve() error {
-	c := s.newConnection()
+	c := &connection{relist: make(chan struct{}, 1), calls: map[string]stretto.Call{}}
+	c.usable, c.retire = context.WithCancelCause(s.life)
 	defer c.retire(errClosed)
 	ctx, cancel := context.WithTimeout(s.life, s.opts.ConnectTimeout)
 	defer cancel()

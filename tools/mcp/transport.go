@@ -69,9 +69,8 @@ func deliveryOf(ctx context.Context) *delivery {
 	return &delivery{read: true}
 }
 
-// transport returns a transport that lasts no longer than link, and a channel
-// that closes once nothing is left of it.
-func (s *Server) transport(link context.Context, c *connection) (sdk.Transport, <-chan struct{}, error) {
+// transport returns a transport that lasts no longer than link. Close waits until nothing is left of it.
+func (s *Server) transport(link context.Context, c *connection) (sdk.Transport, error) {
 	// A result often comes twice, as text and structured, and grows when encoded.
 	maxMessage := 3*s.opts.MaxResultBytes + 16<<20
 	if s.opts.URL == "" {
@@ -79,12 +78,13 @@ func (s *Server) transport(link context.Context, c *connection) (sdk.Transport, 
 	}
 	endpoint, err := url.Parse(s.opts.URL)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
+	s.wg.Go(func() { <-link.Done() })
 	// The SDK quotes its URL in errors, so it is not given the parts that may be secret.
 	shown := url.URL{Scheme: endpoint.Scheme, Host: endpoint.Host, Path: "/"}
 	client := &http.Client{Transport: &roundTripper{link, endpoint, s.opts.Headers, maxMessage}}
-	return &sdk.StreamableClientTransport{Endpoint: shown.String(), HTTPClient: client, MaxEventSize: maxMessage}, link.Done(), nil
+	return &sdk.StreamableClientTransport{Endpoint: shown.String(), HTTPClient: client, MaxEventSize: maxMessage}, nil
 }
 
 type roundTripper struct {

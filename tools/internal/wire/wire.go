@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/stretto/stretto/internal/secret"
@@ -61,11 +62,7 @@ func URLSecrets(raw string) []string {
 
 // IsMedia reports whether models take mediaType as an image or a document.
 func IsMedia(mediaType string) bool {
-	switch mediaType {
-	case "image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf":
-		return true
-	}
-	return false
+	return slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"}, mediaType)
 }
 
 // Describe is the text that stands for binary data in a result.

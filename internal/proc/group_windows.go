@@ -1,7 +1,6 @@
 package proc
 
 import (
-	"os"
 	"os/exec"
 	"strconv"
 	"syscall"
@@ -17,4 +16,4 @@ func isolate(cmd *exec.Cmd) {
 	}
 }
 
-func guard(*os.Process) (release func()) { return func() {} }
+func guard(*exec.Cmd) (release func()) { return func() {} }

@@ -32,10 +32,11 @@ func Command(ctx context.Context, argv []string, dir string, env map[string]stri
 }
 
 // Start starts cmd. The channel gives the result of waiting for it, once all
-// that is left of its process group has been killed.
+// that is left of its process group has been killed, and is then closed.
 func Start(cmd *exec.Cmd) (<-chan error, error) {
 	started, exited := make(chan error), make(chan error, 1)
 	go func() {
+		defer close(exited)
 		// Linux sends the parent-death signal when the forking thread ends, so
 		// that thread is kept from other goroutines, which could end it.
 		runtime.LockOSThread()
@@ -44,7 +45,7 @@ func Start(cmd *exec.Cmd) (<-chan error, error) {
 			started <- err
 			return
 		}
-		release := guard(cmd.Process)
+		release := guard(cmd)
 		started <- nil
 		err := cmd.Wait()
 		release()

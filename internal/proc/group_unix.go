@@ -3,7 +3,6 @@
 package proc
 
 import (
-	"os"
 	"os/exec"
 	"syscall"
 	"time"
@@ -15,7 +14,7 @@ const grace = 400 * time.Millisecond
 
 func isolate(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	dieWithParent(cmd.SysProcAttr)
+	DieWithParent(cmd.SysProcAttr, syscall.SIGKILL)
 	cmd.Cancel = func() error {
 		group := -cmd.Process.Pid
 		err := syscall.Kill(group, syscall.SIGTERM)
@@ -27,19 +26,22 @@ func isolate(cmd *exec.Cmd) {
 	}
 }
 
-// guard puts a watcher in p's group that kills the group when this process
+// guard puts a watcher in cmd's group that kills the group when this process
 // dies, however it dies: the watcher's input then closes. Where there is no
-// shell to watch with, Linux still kills p itself. release kills the group now.
-func guard(p *os.Process) (release func()) {
+// shell to watch with, Linux still kills cmd itself. release kills the group now.
+func guard(cmd *exec.Cmd) (release func()) {
+	if !cmd.SysProcAttr.Setpgid { // it has no group of its own
+		return func() {}
+	}
 	watcher := exec.Command("/bin/sh", "-c", `trap '' HUP INT TERM; read -r _; kill -s KILL 0`)
 	watcher.Env = []string{}
-	watcher.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: p.Pid}
+	watcher.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: cmd.Process.Pid}
 	_, err := watcher.StdinPipe() // held open by watcher until its Wait
 	if err == nil {
 		err = watcher.Start()
 	}
 	return func() {
-		_ = syscall.Kill(-p.Pid, syscall.SIGKILL)
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 		if err == nil {
 			_ = watcher.Wait()
 		}

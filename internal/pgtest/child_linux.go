@@ -1,5 +1,0 @@
-package pgtest
-
-import "os/exec"
-
-func dieWithParent(cmd *exec.Cmd) { cmd.SysProcAttr.Pdeathsig = immediateShutdown }
