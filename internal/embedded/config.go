@@ -13,28 +13,17 @@ import (
 
 const clusterName = "active"
 
-func (in *instance) servicePorts() map[primitives.ServiceName]int {
-	return map[primitives.ServiceName]int{
+// config also returns the hosts. They are static, so no membership is stored that could be stale after a crash.
+func (in *instance) config() (*config.Config, map[primitives.ServiceName]static.Hosts) {
+	services, hosts := map[string]config.Service{}, map[primitives.ServiceName]static.Hosts{}
+	for service, port := range map[primitives.ServiceName]int{
 		primitives.FrontendService: in.ports.Frontend,
 		primitives.HistoryService:  in.history,
 		primitives.MatchingService: in.matching,
 		primitives.WorkerService:   0, // nothing calls it
-	}
-}
-
-// hosts are static, so no membership is stored that could be stale after a crash.
-func (in *instance) hosts() map[primitives.ServiceName]static.Hosts {
-	hosts := map[primitives.ServiceName]static.Hosts{}
-	for service, port := range in.servicePorts() {
-		hosts[service] = static.SingleLocalHost(loopback(port))
-	}
-	return hosts
-}
-
-func (in *instance) config() *config.Config {
-	services := map[string]config.Service{}
-	for service, port := range in.servicePorts() {
+	} {
 		services[string(service)] = config.Service{RPC: config.RPC{GRPCPort: port, BindOnIP: host}}
+		hosts[service] = static.SingleLocalHost(loopback(port))
 	}
 	frontend := loopback(in.ports.Frontend)
 	return &config.Config{
@@ -45,8 +34,8 @@ func (in *instance) config() *config.Config {
 			// SQLite has one writer, so more shards would only add queues to poll.
 			NumHistoryShards: 1,
 			DataStores: map[string]config.DataStore{
-				"default":    {SQL: in.storage.main.config()},
-				"visibility": {SQL: in.storage.visibility.config()},
+				"default":    {SQL: in.main.config()},
+				"visibility": {SQL: in.visibility.config()},
 			},
 		},
 		ClusterMetadata: &cluster.Config{
@@ -60,7 +49,7 @@ func (in *instance) config() *config.Config {
 		DCRedirectionPolicy: config.DCRedirectionPolicy{Policy: "noop"},
 		Services:            services,
 		PublicClient:        config.PublicClient{HostPort: frontend},
-	}
+	}, hosts
 }
 
 // Connection is how to dial the server. On loopback, the SDK's default gzip only costs time.

@@ -6,6 +6,7 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,9 +69,7 @@ func open(ctx context.Context, opts Options, mayJoin bool) (*Server, error) {
 	if opts.Dir == "" {
 		return nil, errors.New("embedded Temporal server: no data folder given")
 	}
-	if opts.Logger == nil {
-		opts.Logger = slog.New(slog.DiscardHandler)
-	}
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	f, err := openFolder(opts.Dir)
 	if err == nil {
 		s := &Server{folder: f, stopStandBy: func() {}}
@@ -126,11 +125,12 @@ func (o Options) at(p ports) Options {
 
 // serve needs the gate and the owner's lock.
 func (s *Server) serve(opts Options) (ports, error) {
-	in, err := startInstance(s.folder.dir, opts)
-	if err != nil {
-		return ports{}, err
+	in := &instance{opts: opts}
+	err := in.start(s.folder.dir)
+	if err == nil {
+		err = s.folder.writePorts(in.ports)
 	}
-	if err := s.folder.writePorts(in.ports); err != nil {
+	if err != nil {
 		return ports{}, errors.Join(err, in.stop())
 	}
 	s.instance = in

@@ -74,7 +74,7 @@ func TestOneServer(t *testing.T) {
 	})
 
 	t.Run("syncs every commit", func(t *testing.T) {
-		for _, d := range []*database{s.instance.storage.main, s.instance.storage.visibility} {
+		for _, d := range []*database{s.instance.main, s.instance.visibility} {
 			var mode string
 			var synchronous int
 			require.NoError(t, d.pool.QueryRow("SELECT * FROM pragma_journal_mode, pragma_synchronous").Scan(&mode, &synchronous))

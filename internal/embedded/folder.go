@@ -97,10 +97,7 @@ func (f *folder) readPorts() (p ports, err error) {
 
 // writePorts renames, so that joiners keep their address if this process is killed.
 func (f *folder) writePorts(p ports) error {
-	data, err := json.Marshal(p)
-	if err != nil {
-		return err
-	}
+	data, _ := json.Marshal(p) // numbers always marshal
 	path := filepath.Join(f.dir, portsFile)
 	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
 		return err

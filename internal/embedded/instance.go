@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -42,29 +42,20 @@ type instance struct {
 	// history and matching are the ports of the internal services.
 	history, matching int
 
-	storage *storage
-	ui      *http.Server
-	core    temporal.Server
+	main, visibility *database
+	closers          []func() error // of what has been started, in order
 
 	stopping  context.Context
 	beginStop context.CancelFunc
 
 	needWorkers context.CancelFunc
 	workersDone sync.WaitGroup
-	workers     temporal.Server
 }
 
-func startInstance(dir string, opts Options) (*instance, error) {
-	in := &instance{opts: opts}
-	in.stopping, in.beginStop = context.WithCancel(context.Background())
-	if err := in.start(dir); err != nil {
-		return nil, errors.Join(err, in.stop())
-	}
-	return in, nil
-}
-
+// start must be followed by stop, even if it fails.
 func (in *instance) start(dir string) (err error) {
-	if in.storage, err = openStorage(dir); err != nil {
+	in.stopping, in.beginStop = context.WithCancel(context.Background())
+	if err = in.openStorage(dir); err != nil {
 		return err
 	}
 	var ui net.Listener
@@ -73,11 +64,7 @@ func (in *instance) start(dir string) (err error) {
 			return fmt.Errorf("web UI: %w", err)
 		}
 		in.ports.UI = portOf(ui)
-		defer func() {
-			if in.ui == nil {
-				_ = ui.Close()
-			}
-		}()
+		in.closers = append(in.closers, func() error { _ = ui.Close(); return nil }) // its server may have closed it
 	}
 	var workersDue context.Context
 	workersDue, in.needWorkers = context.WithTimeout(in.stopping, systemWorkersDelay)
@@ -87,7 +74,7 @@ func (in *instance) start(dir string) (err error) {
 		if err = in.pickPorts(); err != nil {
 			return err
 		}
-		in.core, err = in.run(primitives.FrontendService, primitives.HistoryService, primitives.MatchingService)
+		err = in.run(string(primitives.FrontendService), string(primitives.HistoryService), string(primitives.MatchingService))
 		if _, unbound := errors.AsType[*fatalError](err); !unbound {
 			break
 		}
@@ -99,15 +86,14 @@ func (in *instance) start(dir string) (err error) {
 		return err
 	}
 	if ui != nil {
-		in.ui = serveUI(ui, loopback(in.ports.Frontend), in.opts.Logger)
+		in.closers = append(in.closers, serveUI(ui, loopback(in.ports.Frontend), in.opts.Logger).Close)
 	}
 	in.workersDone.Go(func() {
 		<-workersDue.Done()
 		if in.stopping.Err() != nil {
 			return
 		}
-		var err error
-		if in.workers, err = in.run(primitives.WorkerService); err != nil {
+		if err := in.run(string(primitives.WorkerService)); err != nil {
 			in.opts.Logger.Error("Temporal's system workers did not start, so schedules will not run", "error", err)
 		}
 	})
@@ -147,30 +133,25 @@ func (in *instance) pickPorts() error {
 	return nil
 }
 
-func (in *instance) run(services ...primitives.ServiceName) (temporal.Server, error) {
-	names := make([]string, len(services))
-	for i, service := range services {
-		names[i] = string(service)
-	}
-	var server temporal.Server
-	err := catchFatal(func() (err error) {
-		server, err = temporal.NewServer(
-			temporal.ForServices(names),
-			temporal.WithConfig(in.config()),
-			temporal.WithStaticHosts(in.hosts()),
-			temporal.WithDynamicConfigClient(dynamicConfig(in.opts.DynamicConfig)),
-			temporal.WithLogger(newLogger(in.stopping, in.opts.Logger)),
-			temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
-			temporal.WithAuthorizer(authorization.NewNoopAuthorizer()),
-			temporal.WithClaimMapper(func(*config.Config) authorization.ClaimMapper { return authorization.NewNoopClaimMapper() }),
-			temporal.WithChainedFrontendGrpcInterceptors(in.intercept),
-		)
-		return err
-	})
+func (in *instance) run(services ...string) (err error) {
+	defer catchFatal(&err)
+	cfg, hosts := in.config()
+	server, err := temporal.NewServer(
+		temporal.ForServices(services),
+		temporal.WithConfig(cfg),
+		temporal.WithStaticHosts(hosts),
+		temporal.WithDynamicConfigClient(dynamicConfig(in.opts.DynamicConfig)),
+		temporal.WithLogger(logger{in.opts.Logger, in.stopping}),
+		temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
+		temporal.WithAuthorizer(authorization.NewNoopAuthorizer()),
+		temporal.WithClaimMapper(func(*config.Config) authorization.ClaimMapper { return authorization.NewNoopClaimMapper() }),
+		temporal.WithChainedFrontendGrpcInterceptors(in.intercept),
+	)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return server, server.Start()
+	in.closers = append(in.closers, server.Stop)
+	return server.Start()
 }
 
 // intercept starts the system workers on demand, and ends long polls when the
@@ -198,16 +179,8 @@ func (in *instance) stop() error {
 	in.beginStop()
 	in.workersDone.Wait()
 	var errs []error
-	if in.ui != nil {
-		errs = append(errs, in.ui.Close())
-	}
-	for _, server := range []temporal.Server{in.workers, in.core} {
-		if server != nil {
-			errs = append(errs, server.Stop())
-		}
-	}
-	if in.storage != nil {
-		errs = append(errs, in.storage.close())
+	for _, closer := range slices.Backward(in.closers) {
+		errs = append(errs, closer())
 	}
 	return errors.Join(errs...)
 }

@@ -17,11 +17,7 @@ func (e *fatalError) Error() string { return e.message }
 // logger gives the server's log to slog.
 type logger struct {
 	out      *slog.Logger
-	stopping func() bool
-}
-
-func newLogger(stopping context.Context, out *slog.Logger) logger {
-	return logger{out: out, stopping: func() bool { return stopping.Err() != nil }}
+	stopping context.Context
 }
 
 func (l logger) Debug(msg string, tags ...tag.Tag)  { l.log(slog.LevelDebug, msg, tags) }
@@ -35,7 +31,7 @@ func (l logger) Panic(msg string, tags ...tag.Tag)  { l.Fatal(msg, tags...) }
 // is a service that was stopped before it began to serve, which reports that as fatal.
 func (l logger) Fatal(msg string, tags ...tag.Tag) {
 	l.log(slog.LevelError, msg, tags)
-	if l.stopping() && strings.HasPrefix(msg, "Failed to serve") {
+	if l.stopping.Err() != nil && strings.HasPrefix(msg, "Failed to serve") {
 		return
 	}
 	for _, t := range tags {
@@ -45,7 +41,7 @@ func (l logger) Fatal(msg string, tags ...tag.Tag) {
 }
 
 func (l logger) log(level slog.Level, msg string, tags []tag.Tag) {
-	if level > slog.LevelDebug && l.stopping() {
+	if level > slog.LevelDebug && l.stopping.Err() != nil {
 		level = slog.LevelDebug // the services complain as they lose each other
 	}
 	if !l.out.Enabled(context.Background(), level) {
@@ -58,16 +54,13 @@ func (l logger) log(level slog.Level, msg string, tags []tag.Tag) {
 	l.out.LogAttrs(context.Background(), level, msg, attrs...)
 }
 
-// catchFatal returns what fn logs as fatal on this goroutine.
-func catchFatal(fn func() error) (err error) {
-	defer func() {
-		switch r := recover().(type) {
-		case nil:
-		case *fatalError:
-			err = r
-		default:
-			panic(r)
-		}
-	}()
-	return fn()
+// catchFatal, when deferred, sets err to what was logged as fatal on this goroutine.
+func catchFatal(err *error) {
+	switch r := recover().(type) {
+	case nil:
+	case *fatalError:
+		*err = r
+	default:
+		panic(r)
+	}
 }

@@ -75,7 +75,7 @@ func (c *cachingConn) QueryContext(_ context.Context, query string, args []drive
 		c.put(query, s, err)
 		return nil, err
 	}
-	return &cachedRows{Rows: rows, conn: c, query: query, statement: s}, nil
+	return cachedRows{rows, func(err error) { c.put(query, s, err) }}, nil
 }
 
 func (c *cachingConn) Close() error {
@@ -116,13 +116,11 @@ func (c *cachingConn) forget() {
 
 type cachedRows struct {
 	driver.Rows
-	conn      *cachingConn
-	query     string
-	statement statement
+	closed func(error)
 }
 
-func (r *cachedRows) Close() error {
+func (r cachedRows) Close() error {
 	err := r.Rows.Close()
-	r.conn.put(r.query, r.statement, err)
+	r.closed(err)
 	return err
 }

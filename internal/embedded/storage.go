@@ -3,7 +3,6 @@ package embedded
 import (
 	"crypto/rand"
 	"database/sql"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"regexp"
@@ -39,41 +38,27 @@ var (
 	keptIndexes     = []string{"by_workflow_id", "by_status", "by_keyword_02"}
 )
 
-// storage is two files, so that visibility writes never delay a workflow's.
-type storage struct{ main, visibility *database }
-
-func openStorage(dir string) (*storage, error) {
+// openStorage opens two files, so that visibility writes never delay a workflow's.
+// It leaves an existing namespace as it is.
+func (in *instance) openStorage(dir string) (err error) {
 	var schema schemaRecorder
 	if err := sqliteschema.SetupSchemaOnDB(&schema); err != nil {
-		return nil, err
+		return err
 	}
-	main, err := openDatabase(filepath.Join(dir, "temporal.db"), sqliteschema.Version, schema.main)
-	if err != nil {
-		return nil, err
+	if in.main, err = in.openDatabase(filepath.Join(dir, "temporal.db"), sqliteschema.Version, schema.main); err != nil {
+		return err
 	}
-	visibility, err := openDatabase(filepath.Join(dir, "temporal-visibility.db"), sqliteschema.VisibilityVersion, schema.visibility)
-	if err != nil {
-		return nil, errors.Join(err, main.pool.Close())
+	if in.visibility, err = in.openDatabase(filepath.Join(dir, "temporal-visibility.db"), sqliteschema.VisibilityVersion, schema.visibility); err != nil {
+		return err
 	}
-	s := &storage{main, visibility}
-	if err := s.createNamespace(); err != nil {
-		return nil, errors.Join(err, s.close())
-	}
-	return s, nil
-}
-
-// createNamespace leaves an existing namespace as it is.
-func (s *storage) createNamespace() error {
 	ns, err := sqliteschema.NewNamespaceConfig(clusterName, Namespace, false, nil)
 	if err != nil {
 		return err
 	}
 	ns.Detail.Config.Retention = durationpb.New(retention)
 	ns.Detail.Config.CustomSearchAttributeAliases = searchAttributes
-	return sqliteschema.CreateNamespaces(s.main.config(), ns)
+	return sqliteschema.CreateNamespaces(in.main.config(), ns)
 }
-
-func (s *storage) close() error { return errors.Join(s.main.pool.Close(), s.visibility.pool.Close()) }
 
 // schemaRecorder collects the statements of Temporal's schema, by file.
 type schemaRecorder struct {
@@ -96,15 +81,16 @@ type database struct {
 	key  string
 }
 
-func openDatabase(path, version string, schema []string) (*database, error) {
+func (in *instance) openDatabase(path, version string, schema []string) (*database, error) {
 	d := &database{pool: sql.OpenDB(connector{path}), key: rand.Text()}
+	in.closers = append(in.closers, d.pool.Close)
 	d.pool.SetMaxOpenConns(1)
 	err := d.setUp(version, schema)
 	if err == nil {
 		err = d.lend()
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", filepath.Base(path), err), d.pool.Close())
+		return nil, fmt.Errorf("%s: %w", filepath.Base(path), err)
 	}
 	return d, nil
 }
