@@ -8,22 +8,17 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log"
-	"log/slog"
 	"os"
 	"strings"
 
 	sdkclient "go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/contrib/envconfig"
-	sdkworker "go.temporal.io/sdk/worker"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/agentsfile"
 	"github.com/stretto/stretto/client"
-	"github.com/stretto/stretto/store/sqlite"
+	"github.com/stretto/stretto/examples/internal/setup"
 	"github.com/stretto/stretto/worker"
 )
-
-const taskQueue = "coding"
 
 func main() {
 	prompt := cmp.Or(strings.Join(os.Args[1:], " "), "Fix the typo in greet.sh, then build.")
@@ -41,33 +36,11 @@ func run(ctx context.Context, prompt string) error {
 	if err := file.Check(ctx); err != nil {
 		return err
 	}
-	options := envconfig.MustLoadDefaultClientOptions()
-	options.Logger = slog.Default() // the SDK's own prints debug lines
-	temporal, err := sdkclient.Dial(options)
-	if err != nil {
-		return err
-	}
-	defer temporal.Close()
-	db, err := sqlite.Open(ctx, ".stretto/coding.db")
-	if err != nil {
-		return err
-	}
-	defer db.Close()
+	return setup.Run(ctx, "coding", worker.Options{Agents: file.Agents, Limits: file.Limits}, nil,
+		func(_ sdkclient.Client, agents *client.Client) error { return ask(ctx, agents, prompt) })
+}
 
-	plugin, err := worker.NewPlugin(worker.Options{Temporal: temporal, Store: db, Agents: file.Agents, Limits: file.Limits})
-	if err != nil {
-		return err
-	}
-	w := sdkworker.New(temporal, taskQueue, sdkworker.Options{Plugins: []sdkworker.Plugin{plugin}})
-	if err := w.Start(); err != nil {
-		return err
-	}
-	defer w.Stop()
-
-	agents, err := client.New(client.Options{Temporal: temporal, Store: db, TaskQueue: taskQueue})
-	if err != nil {
-		return err
-	}
+func ask(ctx context.Context, agents *client.Client, prompt string) error {
 	turn, err := agents.Send(ctx, "change-"+rand.Text(), client.Message{Text: prompt})
 	if err != nil {
 		return err

@@ -8,7 +8,6 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -17,57 +16,28 @@ import (
 	"time"
 
 	sdkclient "go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/contrib/envconfig"
-	sdkworker "go.temporal.io/sdk/worker"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
+	"github.com/stretto/stretto/examples/internal/setup"
 	"github.com/stretto/stretto/model/anthropic"
-	"github.com/stretto/stretto/store/sqlite"
 	"github.com/stretto/stretto/worker"
 )
-
-const taskQueue = "support"
 
 func main() {
 	listen := flag.String("listen", "127.0.0.1:8080", "the address to serve")
 	flag.Parse()
-	if err := run(*listen); err != nil {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	agent := supportAgent(anthropic.New("claude-sonnet-5-5"), newShop())
+	err := setup.Run(ctx, "support", worker.Options{Agents: []stretto.Agent{agent}}, nil,
+		func(_ sdkclient.Client, agents *client.Client) error { return serve(ctx, agents, *listen) })
+	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(listen string) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	options := envconfig.MustLoadDefaultClientOptions()
-	options.Logger = slog.Default() // the SDK's own prints debug lines
-	temporal, err := sdkclient.Dial(options)
-	if err != nil {
-		return err
-	}
-	defer temporal.Close()
-	db, err := sqlite.Open(ctx, ".stretto/support.db")
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-
-	agent := supportAgent(anthropic.New("claude-sonnet-5-5"), newShop())
-	plugin, err := worker.NewPlugin(worker.Options{Temporal: temporal, Store: db, Agents: []stretto.Agent{agent}})
-	if err != nil {
-		return err
-	}
-	w := sdkworker.New(temporal, taskQueue, sdkworker.Options{Plugins: []sdkworker.Plugin{plugin}})
-	if err := w.Start(); err != nil {
-		return err
-	}
-	defer w.Stop()
-
-	agents, err := client.New(client.Options{Temporal: temporal, Store: db, TaskQueue: taskQueue})
-	if err != nil {
-		return err
-	}
+func serve(ctx context.Context, agents *client.Client, listen string) error {
 	listener, err := net.Listen("tcp", listen)
 	if err != nil {
 		return err

@@ -6,16 +6,15 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"log/slog"
 	"os"
 	"strings"
 
 	sdkclient "go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/contrib/envconfig"
 	sdkworker "go.temporal.io/sdk/worker"
 
+	"github.com/stretto/stretto/client"
+	"github.com/stretto/stretto/examples/internal/setup"
 	"github.com/stretto/stretto/model/anthropic"
-	"github.com/stretto/stretto/store/sqlite"
 	"github.com/stretto/stretto/worker"
 )
 
@@ -23,7 +22,10 @@ const taskQueue = "triage"
 
 func main() {
 	alert := cmp.Or(strings.Join(os.Args[1:], " "), "checkout: 31% of requests have failed since 14:03.")
-	if err := run(context.Background(), alert); err != nil {
+	ctx := context.Background()
+	err := setup.Run(ctx, taskQueue, worker.Options{Agents: agents(anthropic.New("claude-sonnet-5-5"))}, register,
+		func(temporal sdkclient.Client, _ *client.Client) error { return report(ctx, temporal, alert) })
+	if err != nil {
 		log.Fatal(err)
 	}
 }
@@ -35,31 +37,7 @@ func register(r sdkworker.Registry) {
 	r.RegisterActivity(Page)
 }
 
-func run(ctx context.Context, alert string) error {
-	options := envconfig.MustLoadDefaultClientOptions()
-	options.Logger = slog.Default() // the SDK's own prints debug lines
-	temporal, err := sdkclient.Dial(options)
-	if err != nil {
-		return err
-	}
-	defer temporal.Close()
-	db, err := sqlite.Open(ctx, ".stretto/triage.db")
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-
-	plugin, err := worker.NewPlugin(worker.Options{Temporal: temporal, Store: db, Agents: agents(anthropic.New("claude-sonnet-5-5"))})
-	if err != nil {
-		return err
-	}
-	w := sdkworker.New(temporal, taskQueue, sdkworker.Options{Plugins: []sdkworker.Plugin{plugin}})
-	register(w)
-	if err := w.Start(); err != nil {
-		return err
-	}
-	defer w.Stop()
-
+func report(ctx context.Context, temporal sdkclient.Client, alert string) error {
 	handling, err := temporal.ExecuteWorkflow(ctx, sdkclient.StartWorkflowOptions{TaskQueue: taskQueue}, HandleAlert, alert)
 	if err != nil {
 		return err
