@@ -26,7 +26,7 @@ func (a *app) chatCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return (&chat{guest: g, progress: view.NewProgress(a.screen), replies: make(chan reply)}).talk(ctx)
+			return (&chat{guest: g, progress: view.NewProgress(a.screen), replies: make(chan func())}).talk(ctx)
 		})
 	cmd.Long = cmd.Short + ".\n\n" + chatHelp
 	a.addGuestFlags(cmd, &flags)
@@ -40,20 +40,13 @@ type chat struct {
 
 	events  <-chan stretto.Event // nil until the conversation exists
 	failure func() error
-	replies chan reply
-	seq     int64 // of the last event shown
+	replies chan func() // each shows a subagent's answer to the user
+	seq     int64       // of the last event shown
 	focus   string
 	running int  // the turn under way, if any
 	busy    bool // it has not settled
 	awaited int  // subagents' replies
 	failed  bool // the last turn did not complete, or the last line was refused
-}
-
-// reply is a subagent's answer to the user.
-type reply struct {
-	task   string
-	answer stretto.Answer
-	err    error
 }
 
 var errQuit = errors.New("quit")
@@ -102,8 +95,8 @@ func (c *chat) loop(ctx context.Context) error {
 				return c.failure()
 			}
 			c.show(e)
-		case r := <-c.replies:
-			c.showReply(r)
+		case show := <-c.replies:
+			show()
 		case in := <-inputs:
 			if in.EOF && !keyboard.Interactive() {
 				inputs = nil // a script's messages are answered before it ends
@@ -183,13 +176,13 @@ func (c *chat) show(e stretto.Event) {
 	}
 }
 
-func (c *chat) showReply(r reply) {
+func (c *chat) showReply(task, text string, err error) {
 	c.awaited--
-	if c.failed = r.err != nil; c.failed {
-		c.app.screen.Printf(screen.Red, "! %s: %v", r.task, r.err)
+	if c.failed = err != nil; c.failed {
+		c.app.screen.Printf(screen.Red, "! %s: %v", task, err)
 		return
 	}
-	view.Text(c.out(), r.task+": "+r.answer.Text)
+	view.Text(c.out(), task+": "+text)
 }
 
 // out is where to print what the user asked for.
@@ -205,7 +198,7 @@ func (c *chat) take(ctx context.Context, in screen.Input) error {
 	line := strings.TrimSpace(in.Text)
 	switch {
 	case in.Interrupt && c.running != 0:
-		return c.cancelTurn(ctx)
+		return cancelTurn(ctx, c.Client, c.conversation, c.running)
 	case in.Interrupt, in.EOF:
 		return errQuit
 	case line == "":
@@ -248,7 +241,7 @@ func (c *chat) sent(ctx context.Context, turn *client.Turn) {
 	go func() {
 		answer, err := turn.WaitSettled(ctx)
 		select {
-		case c.replies <- reply{turn.Task, answer, err}:
+		case c.replies <- func() { c.showReply(turn.Task, answer.Text, err) }:
 		case <-ctx.Done():
 		}
 	}()

@@ -113,11 +113,3 @@ func (c *chat) listTasks(ctx context.Context, out *bytes.Buffer, id string) erro
 	}
 	return errors.Join(err, view.Tasks(out, tasks))
 }
-
-func (c *chat) cancelTurn(ctx context.Context) error {
-	turn, err := c.Turn(ctx, c.conversation, c.running)
-	if err != nil {
-		return err
-	}
-	return turn.Cancel(ctx)
-}

@@ -63,22 +63,22 @@ func (a *app) cancelCommand() *cobra.Command {
 	)
 	cmd = a.operate(records, "cancel CONVERSATION", "Cancel a conversation's turns and tasks, or one turn",
 		"stretto cancel ticket-42\nstretto cancel ticket-42 --turn 1",
-		func(ctx context.Context, o operator, args []string) (err error) {
+		func(ctx context.Context, o operator, args []string) error {
 			if cmd.Flags().Changed("turn") {
-				var turn *client.Turn
-				if turn, err = o.Turn(ctx, args[0], number); err == nil {
-					err = turn.Cancel(ctx)
-				}
-			} else {
-				err = o.Cancel(ctx, args[0])
+				return o.done(ctx, cancelTurn(ctx, o.Client, args[0], number), args[0], "The cancel is recorded.")
 			}
-			if err == nil {
-				o.done(ctx, args[0], "The cancel is recorded.")
-			}
-			return err
+			return o.done(ctx, o.Cancel(ctx, args[0]), args[0], "The cancel is recorded.")
 		})
 	cmd.Flags().IntVar(&number, "turn", 0, "cancel only the turn with this `number`; background tasks go on")
 	return cmd
+}
+
+func cancelTurn(ctx context.Context, c *client.Client, conversation string, number int) error {
+	turn, err := c.Turn(ctx, conversation, number)
+	if err != nil {
+		return err
+	}
+	return turn.Cancel(ctx)
 }
 
 func (a *app) approveCommand() *cobra.Command {
@@ -109,15 +109,11 @@ stretto approve ticket-42 t1.c2 --deny --reason "Over the refund limit."`,
 				}
 			}
 			decision.Approve, decision.By = !deny, cmp.Or(decision.By, userName())
-			if err := o.Decide(ctx, args[0], call.Call, decision); err != nil {
-				return err
-			}
 			verb := "Approved"
 			if deny {
 				verb = "Denied"
 			}
-			o.done(ctx, args[0], "%s %s %s %s", verb, call.Call, call.Tool, view.Arguments(call.Arguments))
-			return nil
+			return o.done(ctx, o.Decide(ctx, args[0], call.Call, decision), args[0], "%s %s %s %s", verb, call.Call, call.Tool, view.Arguments(call.Arguments))
 		})
 	cmd.Long = cmd.Short + ". CALL may be left out if only one waits."
 	cmd.Flags().BoolVar(&deny, "deny", false, "deny it")
@@ -139,10 +135,7 @@ stretto result ticket-42 c3 --error "The customer hung up."`,
 			if failed {
 				result.Outcome = stretto.OutcomeError
 			}
-			if err = o.PostResult(ctx, args[0], args[1], result); err == nil {
-				o.done(ctx, args[0], "The result of %s is stored.", args[1])
-			}
-			return err
+			return o.done(ctx, o.PostResult(ctx, args[0], args[1], result), args[0], "The result of %s is stored.", args[1])
 		})
 	cmd.Flags().BoolVar(&failed, "error", false, "report the text as the call's failure")
 	return cmd

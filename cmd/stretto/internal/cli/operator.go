@@ -87,10 +87,20 @@ func (a *app) connect(ctx context.Context, n need) (o operator, err error) {
 	return o, err
 }
 
-// done reports a recorded request, and whether anyone is there to act on it.
-func (o operator) done(ctx context.Context, conversation, format string, args ...any) {
-	o.app.screen.Printf(screen.Normal, format, args...)
-	o.warnIfUnserved(ctx, conversation)
+// confirm says what was done, unless it failed.
+func (a *app) confirm(err error, format string, args ...any) error {
+	if err == nil {
+		a.screen.Printf(screen.Normal, format, args...)
+	}
+	return err
+}
+
+// done confirms a recorded request, and says whether anyone is there to act on it.
+func (o operator) done(ctx context.Context, err error, conversation, format string, args ...any) error {
+	if o.app.confirm(err, format, args...) == nil {
+		o.warnIfUnserved(ctx, conversation)
+	}
+	return err
 }
 
 func (o operator) warnIfUnserved(ctx context.Context, conversation string) {

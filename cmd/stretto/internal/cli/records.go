@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
-	"github.com/stretto/stretto/cmd/stretto/internal/screen"
 )
 
 func (a *app) notesCommand() *cobra.Command {
@@ -30,10 +29,9 @@ func (a *app) notesCommand() *cobra.Command {
 		"stretto notes delete $(stretto notes list --scope user=42 --json | jq -r .id)",
 		func(ctx context.Context, o operator, ids []string) error {
 			for _, id := range ids {
-				if err := o.DeleteNote(ctx, id); err != nil {
+				if err := a.confirm(o.DeleteNote(ctx, id), "Deleted %s.", id); err != nil {
 					return err
 				}
-				a.screen.Printf(screen.Normal, "Deleted %s.", id)
 			}
 			return nil
 		})

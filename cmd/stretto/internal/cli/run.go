@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -205,13 +206,9 @@ func (r *run) follow(ctx context.Context) error {
 }
 
 func (r *run) show(e stretto.Event) {
-	switch e.Type {
-	case stretto.EventApprovalRequested, stretto.EventApprovalDecided, stretto.EventResultRequested, stretto.EventSettled:
+	alwaysShown := []stretto.EventType{stretto.EventApprovalRequested, stretto.EventApprovalDecided, stretto.EventResultRequested, stretto.EventSettled}
+	if !r.json || slices.Contains(alwaysShown, e.Type) {
 		r.progress.Show(e)
-	default:
-		if !r.json {
-			r.progress.Show(e)
-		}
 	}
 	keyboard := r.app.keyboard
 	r.explainAsk(e, keyboard.Interactive())

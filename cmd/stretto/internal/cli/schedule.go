@@ -14,11 +14,7 @@ import (
 func (a *app) scheduleCommand() *cobra.Command {
 	change := func(verb, short, past string, do func(*client.Client, context.Context, string) error) *cobra.Command {
 		return a.operate(calls, verb+" SCHEDULE", short, "stretto schedule "+verb+" digest", func(ctx context.Context, o operator, args []string) error {
-			err := do(o.Client, ctx, args[0])
-			if err == nil {
-				a.screen.Printf(screen.Normal, "%s %s.", past, args[0])
-			}
-			return err
+			return a.confirm(do(o.Client, ctx, args[0]), "%s %s.", past, args[0])
 		})
 	}
 	return parent(&cobra.Command{
@@ -54,12 +50,11 @@ stretto schedule create reminder --at 2035-01-31T09:00:00Z --conversation ticket
 			}
 			o, err := a.connect(ctx, creates)
 			if err == nil {
-				err = o.CreateSchedule(ctx, s)
+				err = a.confirm(o.CreateSchedule(ctx, s), "Created %s, for conversation %s.", s.ID, s.Conversation)
 			}
 			if err != nil {
 				return err
 			}
-			a.screen.Printf(screen.Normal, "Created %s, for conversation %s.", s.ID, s.Conversation)
 			if workers, err := o.db.Leases(ctx, a.TaskQueue); err == nil && len(workers) == 0 {
 				a.screen.Printf(screen.Yellow, "No worker is running. Its messages are answered under `stretto serve` or `stretto worker`.")
 			}

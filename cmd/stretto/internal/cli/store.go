@@ -64,15 +64,11 @@ func (s *settings) makeDataDir() error {
 }
 
 // openStore opens the store until the command exits, creating or upgrading it if need be.
-func (a *app) openStore(ctx context.Context) (*store.Store, error) {
+func (a *app) openStore(ctx context.Context) (s *store.Store, err error) {
 	if err := a.checkStore(); err != nil {
 		return nil, err
 	}
-	var (
-		codec converter.PayloadCodec
-		s     *store.Store
-		err   error
-	)
+	var codec converter.PayloadCodec
 	if a.StoreKey != "" {
 		if codec, err = storekey.New(a.StoreKey); err != nil {
 			return nil, configf("STRETTO_STORE_KEY: %w", err)
@@ -98,19 +94,14 @@ func (a *app) openStore(ctx context.Context) (*store.Store, error) {
 		return nil, configError{err}
 	}
 	a.atExit(func() { _ = s.Close() })
-	return s, a.checkStoreKey(ctx, s)
-}
-
-// checkStoreKey finds a wrong key before anything is written with it.
-func (a *app) checkStoreKey(ctx context.Context, s *store.Store) error {
-	_, err := sqlstore.Of(s).Catalog(ctx, a.TaskQueue)
-	if err == nil {
+	// Reading finds a wrong key before anything is written with it.
+	if _, err = sqlstore.Of(s).Catalog(ctx, a.TaskQueue); err == nil {
 		_, err = sqlstore.Of(s).Conversations(ctx, sqlstore.Filter{Limit: 1})
 	}
 	if err != nil {
-		return configf("cannot read the store: %w\nIf it is encrypted, set STRETTO_STORE_KEY to its key", err)
+		return s, configf("cannot read the store: %w\nIf it is encrypted, set STRETTO_STORE_KEY to its key", err)
 	}
-	return nil
+	return s, nil
 }
 
 // openExistingStore is for commands that have no reason to leave a data folder

@@ -87,7 +87,8 @@ func (a *app) sendToTask() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if o.done(ctx, args[0], "Sent as turn %d of %s.", turn.Number, turn.Task); !wait {
+			a.screen.Printf(screen.Normal, "Sent as turn %d of %s.", turn.Number, turn.Task)
+			if o.warnIfUnserved(ctx, args[0]); !wait {
 				return nil
 			}
 			answer, err := turn.WaitSettled(ctx)
@@ -101,11 +102,7 @@ func (a *app) sendToTask() *cobra.Command {
 func (a *app) killTask() *cobra.Command {
 	cmd := a.operate(records, "kill CONVERSATION TASK", "Cancel a task with its descendants", "stretto tasks kill ticket-42 t1",
 		func(ctx context.Context, o operator, args []string) error {
-			err := o.CancelTask(ctx, args[0], args[1])
-			if err == nil {
-				o.done(ctx, args[0], "The cancel is recorded.")
-			}
-			return err
+			return o.done(ctx, o.CancelTask(ctx, args[0], args[1]), args[0], "The cancel is recorded.")
 		})
 	cmd.Aliases = []string{"cancel"}
 	return cmd
@@ -161,10 +158,6 @@ func (a *app) focusTask() *cobra.Command {
 			if len(args) == 2 {
 				task, to = args[1], args[1]
 			}
-			err := o.Focus(ctx, args[0], task)
-			if err == nil {
-				a.screen.Printf(screen.Normal, "Messages to %s now go to %s.", args[0], to)
-			}
-			return err
+			return a.confirm(o.Focus(ctx, args[0], task), "Messages to %s now go to %s.", args[0], to)
 		})
 }

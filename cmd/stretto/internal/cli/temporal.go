@@ -118,10 +118,9 @@ func (c *connection) explain(err error) error {
 	return configf("cannot reach Temporal at %s: %w\nCheck TEMPORAL_ADDRESS and the TEMPORAL_TLS settings, or unset them to use the embedded server", c.address, cause)
 }
 
-func (a *app) embed(ctx context.Context, logger *slog.Logger) (*embedded.Server, error) {
+func (a *app) embed(ctx context.Context, logger *slog.Logger) (server *embedded.Server, err error) {
 	options := embedded.Options{Dir: a.DataDir, Logger: logger}
 	options.PreferPorts = strings.Trim(a.EmbeddedPort+a.EmbeddedUIPort, "0") == ""
-	var err error
 	if options.Port, err = port("STRETTO_EMBEDDED_PORT", a.EmbeddedPort, 7233); err != nil {
 		return nil, err
 	}
@@ -131,7 +130,7 @@ func (a *app) embed(ctx context.Context, logger *slog.Logger) (*embedded.Server,
 	if err := a.makeDataDir(); err != nil {
 		return nil, err
 	}
-	server, err := embedded.Open(ctx, options)
+	server, err = embedded.Open(ctx, options)
 	if _, taken := errors.AsType[*net.OpError](err); taken {
 		return nil, configf("%w\nChoose other ports with STRETTO_EMBEDDED_PORT and STRETTO_EMBEDDED_UI_PORT; 0 picks a free one", err)
 	}

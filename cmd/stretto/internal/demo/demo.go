@@ -7,8 +7,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
+	"testing/fstest"
 	"time"
 
 	"github.com/stretto/stretto"
@@ -21,11 +21,11 @@ import (
 // Question is what the script answers, whatever it is asked.
 const Question = "Why has checkout become slow?"
 
-var files = map[string]string{
-	"logs/checkout.log": "14:01 served in 80ms\n14:03 timeout waiting for a database connection\n14:04 timeout waiting for a database connection\n",
-	"deploys/v41.txt":   "09:30 new receipt layout\n",
-	"deploys/v42.txt":   "14:02 database pool_size from 50 to 5\n",
-	"config.yaml":       "pool_size: 5\n",
+var files = fstest.MapFS{
+	"logs/checkout.log": {Data: []byte("14:01 served in 80ms\n14:03 timeout waiting for a database connection\n14:04 timeout waiting for a database connection\n")},
+	"deploys/v41.txt":   {Data: []byte("09:30 new receipt layout\n")},
+	"deploys/v42.txt":   {Data: []byte("14:02 database pool_size from 50 to 5\n")},
+	"config.yaml":       {Data: []byte("pool_size: 5\n")},
 }
 
 // Stage is a scripted model's server and a folder for the tools to work in.
@@ -36,14 +36,8 @@ type Stage struct {
 
 // New fills dir with the shop's files.
 func New(dir string) (*Stage, error) {
-	for name, content := range files {
-		path := filepath.Join(dir, name)
-		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-			return nil, err
-		}
-		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-			return nil, err
-		}
+	if err := os.CopyFS(dir, files); err != nil {
+		return nil, err
 	}
 	s := &Stage{dir: dir, server: strettotest.NewServer(script)}
 	s.server.DiscardRequests()

@@ -28,16 +28,7 @@ type Keyboard struct {
 func NewKeyboard(f *os.File, s *Screen) *Keyboard {
 	inputs := make(chan Input)
 	k := &Keyboard{Inputs: inputs, file: f, screen: s}
-	k.listen = sync.OnceFunc(func() {
-		go func() {
-			if k.Interactive() {
-				k.readKeys(inputs)
-			} else {
-				k.readLines(inputs)
-			}
-			inputs <- Input{EOF: true}
-		}()
-	})
+	k.listen = sync.OnceFunc(func() { go k.read(inputs) })
 	return k
 }
 
@@ -80,14 +71,15 @@ func (k *Keyboard) Hide() {
 	}
 }
 
-func (k *Keyboard) readLines(inputs chan<- Input) {
-	lines := bufio.NewScanner(k.file)
-	for lines.Buffer(nil, math.MaxInt); lines.Scan(); {
-		inputs <- Input{Text: lines.Text()}
+func (k *Keyboard) read(inputs chan<- Input) {
+	defer func() { inputs <- Input{EOF: true} }()
+	if !k.Interactive() {
+		lines := bufio.NewScanner(k.file)
+		for lines.Buffer(nil, math.MaxInt); lines.Scan(); {
+			inputs <- Input{Text: lines.Text()}
+		}
+		return
 	}
-}
-
-func (k *Keyboard) readKeys(inputs chan<- Input) {
 	events := make(chan uv.Event, 256)
 	go func() {
 		defer close(events)

@@ -63,23 +63,19 @@ func (c codec) Decode(payloads []*commonpb.Payload) ([]*commonpb.Payload, error)
 		if got := p.GetMetadata()[converter.MetadataEncoding]; string(got) != encoding {
 			return nil, fmt.Errorf("a value was written by another codec, as %q", got)
 		}
-		plain, err := c.open(p.GetData())
-		if err != nil {
-			return nil, err
-		}
 		out[i] = &commonpb.Payload{}
-		if err := out[i].Unmarshal(plain); err != nil {
+		if err := c.open(p.GetData(), out[i]); err != nil {
 			return nil, err
 		}
 	}
 	return out, nil
 }
 
-func (c codec) open(sealed []byte) ([]byte, error) {
+func (c codec) open(sealed []byte, into *commonpb.Payload) error {
 	for _, aead := range c {
 		if plain, err := aead.Open(nil, nil, sealed, nil); err == nil {
-			return plain, nil
+			return into.Unmarshal(plain)
 		}
 	}
-	return nil, errors.New("STRETTO_STORE_KEY lacks the key that the store was written with")
+	return errors.New("STRETTO_STORE_KEY lacks the key that the store was written with")
 }

@@ -65,7 +65,7 @@ func (p *Progress) Show(e stretto.Event) {
 		p.addText(e.Text)
 	case stretto.EventTextDiscarded:
 		p.discard(e.Error)
-	case stretto.EventStepFinished:
+	case stretto.EventStepFinished, stretto.EventTurnFinished:
 		p.endText()
 	case stretto.EventStepRetrying:
 		p.say(screen.Dim, "· trying again in %s", wait(e))
@@ -75,8 +75,6 @@ func (p *Progress) Show(e stretto.Event) {
 		p.say(screen.Dim, "· older messages were summarised")
 	case stretto.EventTaskUpdated:
 		p.updateTask(e)
-	case stretto.EventTurnFinished:
-		p.endText()
 	case stretto.EventSettled:
 		p.calls, p.tasks, p.approvals = nil, nil, nil
 	default:
@@ -167,7 +165,7 @@ func (p *Progress) updateCall(e stretto.Event) {
 	case stretto.EventToolProgress:
 		lines := strings.Split(strings.TrimSpace(e.Text), "\n")
 		c.state = screen.Clip(screen.OneLine(lines[len(lines)-1]), preview)
-		if j := p.task(e.Task); j >= 0 {
+		if j := slices.IndexFunc(p.tasks, func(t stretto.Event) bool { return t.Task == e.Task }); j >= 0 {
 			p.tasks[j].Text = c.state
 		}
 		if !p.screen.Interactive() {
@@ -209,17 +207,11 @@ func (p *Progress) finish(c *call, e stretto.Event) {
 
 func (c *call) String() string { return strings.TrimSpace(c.id + " " + c.tool + " " + c.arguments) }
 
-func (p *Progress) task(id string) int {
-	return slices.IndexFunc(p.tasks, func(t stretto.Event) bool { return t.Task == id })
-}
-
 func (p *Progress) updateTask(e stretto.Event) {
 	if e.Task == "" { // a subagent's log, about itself
 		return
 	}
-	if i := p.task(e.Task); i >= 0 {
-		p.tasks = slices.Delete(p.tasks, i, i+1)
-	}
+	p.tasks = slices.DeleteFunc(p.tasks, func(t stretto.Event) bool { return t.Task == e.Task })
 	if e.State.Live() {
 		p.tasks = append(p.tasks, e)
 	}

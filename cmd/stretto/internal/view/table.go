@@ -3,7 +3,6 @@ package view
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -15,17 +14,15 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/cmd/stretto/internal/screen"
+	"github.com/stretto/stretto/internal/schema"
 )
 
 // JSON prints v on one line.
 func JSON(w io.Writer, v any) error {
-	var b bytes.Buffer
-	e := json.NewEncoder(&b)
-	e.SetEscapeHTML(false)
-	if err := e.Encode(v); err != nil {
-		return err
+	data, err := schema.Marshal(v)
+	if err == nil {
+		_, err = fmt.Fprintln(w, screen.JSON(data))
 	}
-	_, err := fmt.Fprintln(w, screen.JSON(bytes.TrimSpace(b.Bytes())))
 	return err
 }
 
