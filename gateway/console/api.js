@@ -6,19 +6,11 @@
 const tokenKey = `stretto token ${location.pathname}`;
 let skew = 0;
 
-export class ApiError extends Error {
-  /**
-   * @param {number} status 0 if the server was not reached
-   * @param {string} detail
-   */
-  constructor(status, detail) {
-    super(detail);
-    this.status = status;
-  }
-}
+/** @type {(status: number, detail: string) => Error} The status is 0 if the server was not reached. */
+const apiError = (status, detail) => Object.assign(new Error(detail), { status });
 
-/** @param {unknown} error */
-export const statusOf = (error) => (error instanceof ApiError ? error.status : 0);
+/** @type {(error: any) => number} */
+export const statusOf = (error) => error?.status ?? 0;
 
 export const token = {
   get: () => sessionStorage.getItem(tokenKey),
@@ -41,14 +33,14 @@ async function open(url, init) {
   const headers = new Headers(init.body ? { "Content-Type": "application/json" } : {});
   if (token.get()) headers.set("Authorization", `Bearer ${token.get()}`);
   const response = await fetch(url, { ...init, headers }).catch(() => {
-    throw new ApiError(0, "the server cannot be reached");
+    throw apiError(0, "the server cannot be reached");
   });
   // The header counts whole seconds, so it corrects only a clock that is plainly wrong.
   const ahead = Date.parse(response.headers.get("Date") ?? "") + 500 - Date.now();
   skew = Math.abs(ahead) > 3000 ? ahead : 0;
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
-  throw new ApiError(response.status, problem.detail ?? `the server answered ${response.status}`);
+  throw apiError(response.status, problem.detail ?? `the server answered ${response.status}`);
 }
 
 /**

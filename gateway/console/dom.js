@@ -53,7 +53,8 @@ export function patch(parent, children) {
     const id = identity(shown.get(node));
     if (!spare.get(id)?.push(node)) spare.set(id, [node]);
   }
-  const nodes = flatten(children, []).map((child) => {
+  const flat = /** @type {(View | string)[]} */ (/** @type {unknown[]} */ ([children]).flat(Infinity).filter(Boolean));
+  const nodes = flat.map((child) => {
     if (typeof child !== "string") {
       const old = spare.get(identity(child))?.pop();
       return update(old instanceof HTMLElement ? old : document.createElement(child.tag), child);
@@ -69,16 +70,6 @@ export function patch(parent, children) {
     if (node === next) next = next.nextSibling;
     else parent.insertBefore(node, next);
   }
-}
-
-/**
- * @param {Child} child
- * @param {(View | string)[]} into
- */
-function flatten(child, into) {
-  if (Array.isArray(child)) for (const each of child) flatten(each, into);
-  else if (child) into.push(/** @type {View | string} */ (child));
-  return into;
 }
 
 /**

@@ -3,7 +3,7 @@ import { now, request, statusOf, token } from "./api.js";
 import { h } from "./dom.js";
 import { ago, count } from "./format.js";
 import { hashOf } from "./links.js";
-import { coalesced, explain, redraw, state } from "./state.js";
+import { change, coalesced, explain, state } from "./state.js";
 
 // In the filter, a word such as tenant=acme asks the server for that scope.
 // Other words are looked for in the conversations that have been loaded.
@@ -45,8 +45,7 @@ export function listed() {
 
 export function list() {
   const oninput = (/** @type {Event} */ event) => {
-    state.filter = /** @type {HTMLInputElement} */ (event.target).value;
-    redraw();
+    change({ filter: /** @type {HTMLInputElement} */ (event.target).value });
     refreshList();
   };
   const more = () => {
@@ -74,10 +73,7 @@ export function list() {
 }
 
 // Following a link to the page's own address fires no event.
-function showChat() {
-  state.pane = "chat";
-  redraw();
-}
+const showChat = () => change({ pane: "chat" });
 
 /** @param {Conversation} c */
 function entry(c) {

@@ -9,7 +9,7 @@ import { hashOf } from "./links.js";
 import { list, listed, refreshList } from "./list.js";
 import { isLive } from "./log.js";
 import { Session } from "./session.js";
-import { onRedraw, redraw, state } from "./state.js";
+import { change, onRedraw, redraw, state } from "./state.js";
 import { tasks } from "./tasks.js";
 
 const root = /** @type {HTMLElement} */ (document.getElementById("app"));
@@ -64,12 +64,6 @@ function page(session) {
       state.failure && h("p.failure", {}, state.failure, h("button.quiet", { onclick: () => change({ failure: "" }) }, "Dismiss")),
     ),
   );
-}
-
-/** @param {Partial<typeof state>} fields */
-function change(fields) {
-  Object.assign(state, fields);
-  redraw();
 }
 
 function login() {

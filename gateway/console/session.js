@@ -16,12 +16,12 @@ class Feed {
   #connection;
 
   /**
-   * @param {string} url
-   * @param {() => void} changed
+   * @param {Session} session
+   * @param {string[]} segments
    */
-  constructor(url, changed) {
-    this.url = url;
-    this.changed = changed;
+  constructor(session, ...segments) {
+    this.url = session.url(...segments, "events");
+    this.changed = session.refresh;
   }
 
   async start() {
@@ -66,17 +66,12 @@ export class Session {
     this.id = id;
     this.draft = draft;
     if (draft) this.conversation = null;
-    this.feed = this.#feed("events");
+    this.feed = new Feed(this);
   }
 
   /** @param {string[]} segments */
   url(...segments) {
     return path(this.id, ...segments);
-  }
-
-  /** @param {string[]} segments */
-  #feed(...segments) {
-    return new Feed(this.url(...segments), () => this.refresh());
   }
 
   /** A browser has few connections to a host, so only the session in view may hold any. */
@@ -136,7 +131,7 @@ export class Session {
     if (selected !== this.selected || !this.#active) return;
     // A tool's events are in its owner's log, which for the root is here already.
     const owner = listed.agent ? selected.id : selected.id.split(".").slice(0, -1).join(".");
-    if (owner) (selected.feed ??= this.#feed("tasks", owner, "events")).start();
+    if (owner) (selected.feed ??= new Feed(this, "tasks", owner)).start();
   }
 
   /** Whether something can change with no event in this log: a subagent's own tasks, or the conversation's existence. */
@@ -148,7 +143,7 @@ export class Session {
     this.feed.stop();
     this.selected?.feed?.stop();
     this.selected &&= { id: this.selected.id };
-    this.feed = this.#feed("events");
+    this.feed = new Feed(this);
     this.conversation = null;
     this.tasks = [];
   }

@@ -43,6 +43,12 @@ export function redraw() {
   });
 }
 
+/** @param {Partial<typeof state>} fields */
+export function change(fields) {
+  Object.assign(state, fields);
+  redraw();
+}
+
 /** @param {unknown} error */
 export function explain(error) {
   const text = error instanceof Error ? error.message : String(error);
