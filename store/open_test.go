@@ -18,6 +18,7 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/engine"
+	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/store/postgres"
 	"github.com/stretto/stretto/store/sqlite"
 )
@@ -132,6 +133,26 @@ func TestAWrongPostgresURLIsOneLineWithoutThePassword(t *testing.T) {
 		assert.NotContains(t, err.Error(), "hunter2")
 		assert.NotContains(t, err.Error(), "\n")
 	}
+}
+
+func TestAStoresPasswordIsBlankedOnlyWhileItIsOpen(t *testing.T) {
+	const password = "a-password-of-its-own"
+	address := must(url.Parse(newDatabase(t)))
+	admin := must(sql.Open("pgx", address.String()))
+	defer admin.Close()
+	role := "owner_of_" + address.Path[1:]
+	must(admin.Exec(`CREATE ROLE "` + role + `" SUPERUSER LOGIN PASSWORD '` + password + `'`))
+	address.User = url.UserPassword(role, password)
+
+	s := must(postgres.Open(t.Context(), address.String(), postgres.Options{ListenURL: address.String()}))
+	assert.NotEqual(t, password, secret.Scrub(password))
+	require.NoError(t, s.Close())
+	assert.Equal(t, password, secret.Scrub(password))
+
+	address.Path = "/nowhere"
+	_, err := postgres.Open(t.Context(), address.String())
+	require.Error(t, err)
+	assert.Equal(t, password, secret.Scrub(password))
 }
 
 func TestATeamsOwnPoolIsUsedAndLeftOpenAndMigrationCanBeSeparate(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/internal/sqlstore"
 )
 
@@ -35,6 +36,8 @@ type driver struct {
 	pooled bool
 	direct *pgxpool.Config // to listen with, if not the pool's
 	sender sender
+	// The passwords are blanked until these are called.
+	releases []func()
 
 	closing   context.Context
 	close     context.CancelFunc
@@ -46,11 +49,16 @@ func newDriver(ctx context.Context, pool *pgxpool.Pool, owned bool, listenURL st
 	d = &driver{pool: pool, owned: owned}
 	d.closing, d.close = context.WithCancel(context.Background())
 	d.sender.origin = rand.Text()[:8]
+	if owned {
+		d.blankPassword(pool.Config())
+	}
 	if d.leases, err = sidePool(pool.Config()); err == nil {
 		d.sender.pool, err = sidePool(pool.Config())
 	}
 	if err == nil && listenURL != "" {
-		d.direct, err = parse("URL for listening", listenURL)
+		if d.direct, err = parse("URL for listening", listenURL); err == nil {
+			d.blankPassword(d.direct)
+		}
 	}
 	if err == nil {
 		if d.pooled, err = isPooled(ctx, pool); err != nil && ctx.Err() == nil {
@@ -61,6 +69,12 @@ func newDriver(ctx context.Context, pool *pgxpool.Pool, owned bool, listenURL st
 		_ = d.Close()
 	}
 	return d, err
+}
+
+func (d *driver) blankPassword(config *pgxpool.Config) {
+	if c := config.ConnConfig; c.Password != c.User && c.Password != c.Database { // or the scrubber would blank those names
+		d.releases = append(d.releases, secret.Register(c.Password))
+	}
 }
 
 // isPooled rests on this: a pooler greets its client with a process id of its own making.
@@ -176,6 +190,9 @@ func (d *driver) Close() error {
 	}
 	if d.owned {
 		d.pool.Close()
+	}
+	for _, release := range d.releases {
+		release()
 	}
 	return nil
 }

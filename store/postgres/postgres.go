@@ -14,7 +14,6 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"go.temporal.io/sdk/converter"
 
-	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/store"
 )
@@ -61,10 +60,6 @@ func parse(what, url string) (*pgxpool.Config, error) {
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil { // pgx's message quotes the URL, and cannot always find the password in it
 		return nil, errors.New("the store's " + what + " is malformed; write it as postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters escaped")
-	}
-	c := config.ConnConfig
-	if c.Password != c.User && c.Password != c.Database { // or the scrubber would blank those names
-		secret.Register(c.Password)
 	}
 	return config, nil
 }
