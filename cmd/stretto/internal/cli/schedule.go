@@ -94,7 +94,9 @@ func (a *app) listSchedules() *cobra.Command {
 			} else if s.Every != 0 {
 				when = "every " + s.Every.String()
 			}
-			if s.Paused {
+			if s.Problem != "" {
+				next = "paused: " + screen.OneLine(s.Problem)
+			} else if s.Paused {
 				next = "paused"
 			}
 			return []any{s.ID, s.Conversation, when, next, s.Fired, screen.Clip(screen.OneLine(s.Text), 60)}
