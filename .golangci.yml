@@ -54,7 +54,7 @@ linters:
             - {pkg: go.temporal.io/sdk/client, desc: Temporal is told through the outbox}
         # Steps and calls run, and are tested, without Temporal.
         work:
-          files: ["**/internal/host/*.go", "**/internal/modelstep/*.go", "**/internal/toolrun/*.go", "**/internal/tasktools/*.go"]
+          files: ["**/internal/ahead/*.go", "**/internal/host/*.go", "**/internal/modelstep/*.go", "**/internal/toolrun/*.go", "**/internal/tasktools/*.go"]
           deny:
             - {pkg: go.temporal.io, desc: only package activities knows of Temporal}
             - {pkg: database/sql, desc: go through a command}
@@ -70,6 +70,8 @@ linters:
   exclusions:
     rules:
       - {path-except: '^internal/(engine|order|request|prompts)/', linters: [forbidigo]}
+      # These are deprecated for users, and exported for package worker.
+      - {path: '^worker/', linters: [staticcheck], text: 'SA1019: .*activities\.(Config|New|Activities) is deprecated'}
     presets:
       - std-error-handling # Close and printing have no useful error path
 

@@ -30,8 +30,8 @@ func TestAnyPageGivesTextAndKeepsItsWords(t *testing.T) {
 	for s := range mutate.Seeded([]string{
 		"<title>é</title><p>a &amp; b<br/><a href=\"/x\">link</a>", "<pre> a\n b</pre><script>if (a<b) {}</script><!-- c --><td>1", "<style/>\xff&#xd800;",
 	}, 5000) {
-		require.True(t, utf8.ValidString(pageText([]byte(s))), s)
+		require.True(t, utf8.ValidString(pageText(s)), s)
 		s = strings.ToValidUTF8(s, "")
-		require.Equal(t, squeezed(s), pageText([]byte("<script>hidden</script><p>"+html.EscapeString(s)+"</p>")))
+		require.Equal(t, squeezed(s), pageText("<script>hidden</script><p>"+html.EscapeString(s)+"</p>"))
 	}
 }
