@@ -182,9 +182,9 @@ func TestNotificationsSurviveALostConnection(t *testing.T) {
 	c := newCluster(t, setup{limits: quick})
 	c.send("one")
 	listening := c.db()
-	ref, _, err := listening.Locate(c.ctx, listening.Ref(scene))
+	record, err := listening.Record(c.ctx, listening.Ref(scene))
 	require.NoError(t, err)
-	sub := listening.WatchEvents(ref.Key)
+	sub := listening.WatchEvents(record.Key)
 	defer sub.Close()
 	const listeners = `FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'LISTEN %' AND state = 'idle'`
 	var lost, found int
