@@ -75,7 +75,7 @@ func (c refusedBody) body() string { return c.head + strings.Repeat(c.unit, c.un
 // post sends a body without its length, and returns how much of it was read.
 func (c refusedBody) post(tb testing.TB, h http.Handler, body string) int {
 	in, w := strings.NewReader(body), httptest.NewRecorder()
-	h.ServeHTTP(w, httptest.NewRequest("POST", "http://localhost/v1/conversations/c/"+c.route, io.MultiReader(in)))
+	h.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "http://localhost/v1/conversations/c/"+c.route, io.MultiReader(in)))
 	assert.Equal(tb, c.status, w.Code, c.name)
 	assert.Contains(tb, w.Body.String(), c.says, c.name)
 	return len(body) - in.Len()
@@ -110,7 +110,7 @@ func BenchmarkRefusedBody(b *testing.B) {
 
 func TestAFullQueueSaysWhenToTryAgain(t *testing.T) {
 	w := httptest.NewRecorder()
-	x := &exchange{w: w, r: httptest.NewRequest("POST", "/", nil)}
+	x := &exchange{w: w, r: httptest.NewRequest(http.MethodPost, "/", nil)}
 	x.fail(fmt.Errorf("too many starts: %w", stretto.ErrQueueFull))
 	assert.Equal(t, http.StatusTooManyRequests, w.Code)
 	assert.Equal(t, "1", w.Header().Get("Retry-After"))
