@@ -40,6 +40,7 @@ func Random(rng *rand.Rand) Rules {
 	maybe := func() bool { return rng.IntN(3) == 0 }
 	wordings := []string{"no", "E1047", "Provider returned error", "bad image", "invalid signature", "invalid schema", "too long", "unknown parameter"}
 	r := Rules{
+		//nolint:staticcheck // two draws
 		NoImages: maybe() && maybe(), BadImage: maybe(), Signatures: maybe(), Keyword: maybe(), BadTool: maybe(), Poison: maybe(), Extras: maybe(),
 		Status: []int{0, 400, 400, 403, 404, 413, 422, 500}[rng.IntN(8)], Wording: wordings[rng.IntN(len(wordings))],
 	}
