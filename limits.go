@@ -36,12 +36,17 @@ type Limits struct {
 	// the rest with read_result. Default 32 KiB.
 	MaxShownBytes int `json:"max_shown_bytes,omitempty"`
 
+	// RunAhead has workers start reads and model requests without waiting for
+	// Temporal to ask, and so outside any activity and its interceptors. It is
+	// off by default, but on in the command. Set it with new(true).
+	RunAhead *bool `json:"run_ahead,omitempty"`
+
 	Subagents SubagentLimits `json:"subagents,omitzero"`
 
 	// The rest hold for a whole worker, and an agent cannot override them.
 
 	DrainTimeout      time.Duration `json:"drain_timeout,omitempty"`       // for running calls at shutdown; default 25 s
-	DeadWorkerTimeout time.Duration `json:"dead_worker_timeout,omitempty"` // to notice a dead worker; default 10 s
+	DeadWorkerTimeout time.Duration `json:"dead_worker_timeout,omitempty"` // to notice a dead worker; default 6 s
 	SweepPeriod       time.Duration `json:"sweep_period,omitempty"`        // default 10 s
 	IdleTimeout       time.Duration `json:"idle_timeout,omitempty"`        // before a settled Conversation closes; default 1 min
 	// HandoverTimeout is how long work whose agent or tool this worker lacks is
@@ -67,7 +72,7 @@ func DefaultLimits() Limits {
 		MaxQueuedMessages: 100, MaxActiveTasks: 50, MaxWakeups: 50, MaxNotes: 50,
 		MaxMessageBytes: 20 << 20, MaxArgumentBytes: 4 << 20, MaxResultBytes: 32 << 20, MaxShownBytes: 32 << 10,
 		Subagents:    SubagentLimits{MaxConcurrent: 32, MaxActivePerConversation: 8, MaxDepth: 2, RunTimeout: 15 * time.Minute},
-		DrainTimeout: 25 * time.Second, DeadWorkerTimeout: 10 * time.Second, SweepPeriod: 10 * time.Second,
+		DrainTimeout: 25 * time.Second, DeadWorkerTimeout: 6 * time.Second, SweepPeriod: 10 * time.Second,
 		IdleTimeout: time.Minute, HandoverTimeout: time.Minute,
 	}
 }
@@ -89,7 +94,7 @@ func (l Limits) Validate() error {
 		l.OffloadAfter = 0
 	}
 	for _, f := range limitFields {
-		if reflect.ValueOf(l).FieldByIndex(f.Index).Int() < 0 {
+		if v := reflect.ValueOf(l).FieldByIndex(f.Index); v.CanInt() && v.Int() < 0 {
 			return fmt.Errorf("limit %s is negative", f.Name)
 		}
 	}

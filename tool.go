@@ -64,6 +64,9 @@ type ToolOptions struct {
 	Effect Effect
 	// Parallel lets neighbouring writes that are all so marked overlap.
 	Parallel bool
+	// Inline is for a fast read. The worker that streams its step runs it, and it
+	// gets an activity of its own only if it outlasts the step.
+	Inline bool
 	// OffloadAfter overrides [Limits.OffloadAfter]; [Never] exempts the tool.
 	OffloadAfter time.Duration
 	// Timeout overrides [Limits.Timeout]. For an external tool it bounds the
@@ -193,6 +196,8 @@ func (t Tool) validate() error {
 		return errors.New("set exactly one of Run, Activity, Workflow and External")
 	case t.Effect != "" && t.Effect != Read && t.Effect != Idempotent && t.Effect != Write:
 		return fmt.Errorf("effect %q is not read, idempotent or write", t.Effect)
+	case t.Inline && (t.Effect != Read || t.Run == nil):
+		return errors.New("only a read that runs on the worker can be inline")
 	case t.OffloadAfter < Never, t.Timeout < 0, t.ApprovalExpiry < 0, t.HeartbeatTimeout < 0:
 		return errors.New("a duration is negative")
 	}

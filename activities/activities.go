@@ -15,6 +15,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/ahead"
 	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/host"
 	"github.com/stretto/stretto/internal/modelstep"
@@ -35,10 +36,13 @@ type Config struct {
 	Agents   []stretto.Agent
 	Settings protocol.Settings
 	// Worker is the id of the lease under which calls are claimed.
-	Worker  string
+	Worker string
+	// Version is the highest that every worker can honour.
+	Version func() protocol.Version
 	Logger  *slog.Logger
 	Tracer  trace.Tracer
 	Metrics observe.Metrics
+	Ahead   ahead.Worker
 
 	Propagators propagation.Propagators
 	Secrets     []string
@@ -49,6 +53,7 @@ type Config struct {
 // Deprecated: use worker.NewPlugin.
 type Activities struct {
 	temporal client.Client
+	version  func() protocol.Version
 	host     *host.Host
 	steps    *modelstep.Stepper
 	calls    *toolrun.Runner
@@ -63,7 +68,9 @@ func New(cfg Config) *Activities {
 		Propagators: cfg.Propagators,
 		Secrets:     cfg.Secrets,
 	}).Start()
-	return &Activities{temporal: cfg.Temporal, host: h, steps: &modelstep.Stepper{Host: h}, calls: toolrun.New(h)}
+	a := &Activities{temporal: cfg.Temporal, version: cfg.Version, host: h, steps: &modelstep.Stepper{Host: h}, calls: toolrun.New(h)}
+	(&ahead.Starter{Worker: cfg.Ahead, Version: cfg.Version, Host: h, Steps: a.steps, Calls: a.calls}).Start()
+	return a
 }
 
 // Register registers the activities under their names.

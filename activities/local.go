@@ -42,7 +42,7 @@ func (a *Activities) look(ctx context.Context, ref protocol.Ref) (protocol.View,
 	if errors.Is(err, stretto.ErrNotFound) {
 		view, err = protocol.View{State: stretto.ConversationSettled, Closing: true}, nil
 	}
-	view.Settings = a.host.Settings
+	view.Settings = a.settings()
 	return forTemporal(view, err)
 }
 
@@ -135,7 +135,7 @@ func (a *Activities) offload(ctx context.Context, ref protocol.CallRef) (protoco
 // a reset finds that the call may have been executed.
 func (a *Activities) adopt(ctx context.Context, ref protocol.CallRef) (protocol.Adoption, error) {
 	adoption, err := sqlstore.Apply(ctx, a.host.Store, engine.Adopt{CallRef: ref, Token: activity.GetInfo(ctx).WorkflowExecution.RunID})
-	adoption.Settings = a.host.Settings
+	adoption.Settings = a.settings()
 	return forTemporal(adoption, err)
 }
 

@@ -33,13 +33,25 @@ func typed(err error) error {
 
 func forTemporal[R any](result R, err error) (R, error) { return result, typed(err) }
 
+// Where every worker fails a dead one's activities itself, heartbeats are only for one
+// that has lost Temporal but not the store, and may be this many times rarer.
+const rescuedHeartbeats = 8
+
+func (a *Activities) settings() protocol.Settings {
+	s := a.host.Settings
+	if a.version() >= protocol.Version2 {
+		s.Heartbeat *= rescuedHeartbeats
+	}
+	return s
+}
+
 // heartbeat keeps an activity alive, and ends the returned context if Temporal
 // says that the attempt is over. It goes round the SDK's heartbeats, which are
 // throttled to nearly their timeout, and cancel the activity if Temporal is down.
 func (a *Activities) heartbeat(ctx context.Context) (_ context.Context, stop func()) {
 	info := activity.GetInfo(ctx)
 	ctx, cancel := context.WithCancelCause(ctx)
-	period := max(info.HeartbeatTimeout/4, 250*time.Millisecond)
+	period := max(info.HeartbeatTimeout/3, 250*time.Millisecond)
 	stopBeating := routine.Start(ctx, func(ctx context.Context) {
 		ticker := time.NewTicker(period)
 		defer ticker.Stop()
@@ -49,7 +61,7 @@ func (a *Activities) heartbeat(ctx context.Context) (_ context.Context, stop fun
 				return
 			case <-ticker.C:
 			}
-			beat, done := context.WithTimeout(ctx, 2*period)
+			beat, done := context.WithTimeout(ctx, period)
 			err := a.temporal.RecordActivityHeartbeat(beat, info.TaskToken)
 			done()
 			if _, over := errors.AsType[*serviceerror.NotFound](err); over || temporal.IsCanceledError(err) {

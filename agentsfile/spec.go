@@ -67,6 +67,7 @@ type agentSpec struct {
 type policy struct {
 	Effect         string         `json:"effect" enum:"read idempotent write" doc:"What the tool does to the world."`
 	Parallel       *bool          `json:"parallel" doc:"Overlap with neighbouring writes that are also so marked."`
+	Inline         *bool          `json:"inline" doc:"For a fast read: run it with its step, with no activity of its own."`
 	OffloadAfter   *time.Duration `json:"offload_after" doc:"When a call moves to the background."`
 	Timeout        *time.Duration `json:"timeout" doc:"Bounds a call's whole life."`
 	Gate           *bool          `json:"gate" doc:"Hold each call until the message has ended."`

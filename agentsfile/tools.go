@@ -197,6 +197,7 @@ func (p policy) apply(o *stretto.ToolOptions) {
 	o.Effect = cmp.Or(stretto.Effect(p.Effect), o.Effect)
 	o.TaskQueue = cmp.Or(p.TaskQueue, o.TaskQueue)
 	o.Parallel = *cmp.Or(p.Parallel, &o.Parallel)
+	o.Inline = *cmp.Or(p.Inline, &o.Inline)
 	o.OffloadAfter = *cmp.Or(p.OffloadAfter, &o.OffloadAfter)
 	o.Timeout = *cmp.Or(p.Timeout, &o.Timeout)
 	o.ApprovalExpiry = *cmp.Or(p.ApprovalExpiry, &o.ApprovalExpiry)

@@ -155,7 +155,7 @@ func (f *fixture) begin(turn protocol.TurnRef, step, attempt int) (protocol.Atte
 func seal(n int, class order.Class) engine.Piece {
 	return engine.Piece{
 		Policy: protocol.Call{Call: order.Call{Class: class}, N: n, Timeout: time.Hour},
-		Lead:   []stretto.Part{{Type: stretto.PartCall, Call: protocol.CallID(n), Tool: "tool", Arguments: json.RawMessage(`{}`)}},
+		Parts:   []stretto.Part{{Type: stretto.PartCall, Call: protocol.CallID(n), Tool: "tool", Arguments: json.RawMessage(`{}`)}},
 	}
 }
 
@@ -165,7 +165,7 @@ func (f *fixture) calls(turn protocol.TurnRef, classes ...order.Class) (refs []p
 	end := engine.FinishStep{Append: engine.Append{Attempt: in, N: 1}, Stop: stretto.StopEnd, Spent: engine.Spent{ID: protocol.TurnWorkflow("", turn.Turn)}}
 	for i, class := range classes {
 		piece := seal(begun.FirstCall+i, class)
-		end.Pieces, end.Parts = append(end.Pieces, piece), append(end.Parts, piece.Lead...)
+		end.Pieces, end.Parts = append(end.Pieces, piece), append(end.Parts, piece.Parts...)
 		refs = append(refs, protocol.CallRef{Ref: turn.Ref, Call: piece.Policy.N})
 	}
 	must(apply(f, end))

@@ -35,9 +35,8 @@ func LoadConfig() (Config, error) {
 		TaskQueue: cmp.Or(os.Getenv("STRETTO_TASK_QUEUE"), protocol.DefaultTaskQueue),
 	}
 	var err error
-	flag := cmp.Or(os.Getenv("STRETTO_SEARCH_ATTRIBUTES"), "false")
-	if c.SearchAttributes, err = strconv.ParseBool(flag); err != nil {
-		return Config{}, fmt.Errorf("STRETTO_SEARCH_ATTRIBUTES: %q is not true or false", flag)
+	if c.SearchAttributes, err = parseSwitch("STRETTO_SEARCH_ATTRIBUTES", cmp.Or(os.Getenv("STRETTO_SEARCH_ATTRIBUTES"), "false")); err != nil {
+		return Config{}, err
 	}
 	if err := loadLimits("STRETTO", reflect.ValueOf(&c.Limits).Elem()); err != nil {
 		return Config{}, err
@@ -54,7 +53,13 @@ func loadLimits(prefix string, limits reflect.Value) error {
 			if err := loadLimits(variable, limit); err != nil {
 				return err
 			}
-		} else if s := os.Getenv(variable); s != "" {
+		} else if s := os.Getenv(variable); s != "" && limit.Kind() == reflect.Pointer {
+			on, err := parseSwitch(variable, s)
+			if err != nil {
+				return err
+			}
+			limit.Set(reflect.ValueOf(&on))
+		} else if s != "" {
 			n, err := parseLimit(strings.ToLower(s), field.Type, name)
 			if err != nil {
 				return fmt.Errorf("%s: %q %w", variable, s, err)
@@ -74,4 +79,12 @@ func parseLimit(s string, t reflect.Type, name string) (int64, error) {
 		return 0, errors.New("is not above zero; unset it for the default")
 	}
 	return n, err
+}
+
+func parseSwitch(variable, s string) (bool, error) {
+	on, err := strconv.ParseBool(s)
+	if err != nil {
+		return false, fmt.Errorf("%s: %q is not true or false", variable, s)
+	}
+	return on, nil
 }

@@ -2,8 +2,6 @@ package worker
 
 import (
 	"context"
-	"crypto/rand"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,11 +12,13 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/activities"
+	"github.com/stretto/stretto/internal/ahead"
 	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/lease"
 	"github.com/stretto/stretto/internal/observe"
 	"github.com/stretto/stretto/internal/outbox"
 	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/rescue"
 	"github.com/stretto/stretto/internal/routine"
 	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/internal/sqlstore"
@@ -31,8 +31,10 @@ const storeTimeout = 15 * time.Second
 // instance is the plugin's part of one SDK worker.
 type instance struct {
 	plugin     *Plugin
-	queue      string
+	id, queue  string // the id is its lease's
 	versioning workflow.VersioningBehavior
+	routed     bool                             // by Worker Versioning
+	takeSlot   func() (release func(), ok bool) // nil if no agent runs ahead
 
 	store      *sqlstore.Store
 	lease      *lease.Keeper
@@ -56,12 +58,12 @@ func (w *instance) join(ctx context.Context) error {
 			_ = outbox.Deliver(context.Background(), opts.Temporal, plain, entries) // the sweep sends what this cannot
 		}()
 	})
-	host, _ := os.Hostname()
 
 	// Both leases and heartbeats leave room, within the timeout, to act on what they notice.
 	notice := opts.Limits.DeadWorkerTimeout * 7 / 10
-	own := sqlstore.Lease{Worker: host + "-" + rand.Text()[:10], Queue: w.queue, Timeout: notice, Version: protocol.LatestVersion}
+	own := sqlstore.Lease{Worker: w.id, Queue: w.queue, Timeout: notice, Version: protocol.LatestVersion}
 	w.lease = &lease.Keeper{Store: w.store, Own: own, Logger: opts.Logger}
+	w.lease.Lapsed = (&rescue.Rescuer{Temporal: opts.Temporal, Store: plain, Logger: opts.Logger, Leases: w.lease.Leases}).Rescue
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	others, err := w.store.Join(ctx, own, engine.NewCatalog(opts.Agents, opts.Limits))
@@ -76,10 +78,16 @@ func (w *instance) join(ctx context.Context) error {
 		Settings: protocol.Settings{
 			Idle: opts.Limits.IdleTimeout, Heartbeat: notice, Handover: opts.Limits.HandoverTimeout, SearchAttributes: opts.SearchAttributes,
 		},
-		Logger: opts.Logger, Tracer: opts.TracerProvider.Tracer(observe.Scope), Metrics: w.plugin.metrics,
+		Version: w.lease.Version, Logger: opts.Logger, Tracer: opts.TracerProvider.Tracer(observe.Scope), Metrics: w.plugin.metrics,
+		Ahead:       ahead.Worker{Queue: w.queue, TakeSlot: w.takeSlot, Picks: w.picks},
 		Propagators: opts.ContextPropagators,
 	})
 	return nil
+}
+
+// picks leaves a turn's first step to Temporal where that decides which build is to run it.
+func (w *instance) picks(conversation string) bool {
+	return !w.routed && w.lease.Picks(conversation)
 }
 
 // serve starts what needs the worker to be polling.

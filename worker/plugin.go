@@ -7,23 +7,29 @@ package worker
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"os"
 	"reflect"
+	"slices"
 	"sync"
 
 	sdkworker "go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/host"
 	"github.com/stretto/stretto/internal/observe"
 	"github.com/stretto/stretto/internal/propagation"
 	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/rescue"
 	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/workflows"
 )
 
 // Calls of one message that go straight to this worker, without a trip through its task queue.
-const eagerCalls = 8
+const eagerCalls = 32
 
 // Plugin is a [sdkworker.Plugin]. One may serve several workers. On a workflow
 // replayer, the zero value will do.
@@ -57,7 +63,9 @@ func (*Plugin) Name() string { return "stretto" }
 
 // ConfigureWorker implements [sdkworker.Plugin]. It changes only options that
 // are unset: WorkerStopTimeout becomes the drain timeout, and more activities
-// of one workflow task may be dispatched eagerly.
+// of one workflow task may be dispatched eagerly. With run_ahead, the worker's
+// limits on slots are moved into a Tuner, so that work which runs ahead can take
+// them. Its identity gains a suffix, by which others find its activities if it dies.
 func (p *Plugin) ConfigureWorker(_ context.Context, in sdkworker.PluginConfigureWorkerOptions) error {
 	if p.workers == nil {
 		return errors.New("stretto: make a worker's plugin with NewPlugin")
@@ -69,7 +77,16 @@ func (p *Plugin) ConfigureWorker(_ context.Context, in sdkworker.PluginConfigure
 	if options.MaxEagerActivityReservationsPerWorkflowTask == nil {
 		options.MaxEagerActivityReservationsPerWorkflowTask = new(eagerCalls)
 	}
-	w := &instance{plugin: p, queue: in.TaskQueue}
+	machine, _ := os.Hostname()
+	w := &instance{plugin: p, id: machine + "-" + rand.Text()[:10], queue: in.TaskQueue, routed: options.DeploymentOptions.UseVersioning}
+	options.Identity = identity(options.Identity, p.opts.Temporal, fmt.Sprint(os.Getpid(), "@", machine)) + rescue.Mark(w.id)
+	if slices.ContainsFunc(p.opts.Agents, func(a stretto.Agent) bool { return host.RunsAhead(&a) }) {
+		slots, err := shareSlots(options, in.TaskQueue, p.opts.Logger)
+		if err != nil {
+			return fmt.Errorf("stretto: %w", err)
+		}
+		w.takeSlot = slots.take
+	}
 	if deployment := options.DeploymentOptions; deployment.UseVersioning && deployment.DefaultVersioningBehavior == workflow.VersioningBehaviorUnspecified {
 		w.versioning = workflow.VersioningBehaviorAutoUpgrade // every release replays every earlier one
 	}

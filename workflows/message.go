@@ -21,7 +21,9 @@ type message struct {
 	pending  int     // calls that wait for someone outside
 }
 
-func (m *message) add(index int, c protocol.Call) {
+func (t *turn) add(m *message, index int, c protocol.Call) {
+	c.Inline = c.Inline && t.version >= protocol.Version2
+	c.Held = c.Held || c.Inline // by the message's end it may need no activity
 	if missing := index + 1 - len(m.calls); missing > 0 {
 		m.calls = append(m.calls, make([]*call, missing)...)
 	}
@@ -29,6 +31,10 @@ func (m *message) add(index int, c protocol.Call) {
 		m.calls[index] = &call{Call: c, state: "sealed"}
 	}
 	m.schedule.Seal(index, c.Call)
+	if c.Inline && c.Outcome != "" && m.schedule.Force(index) {
+		m.calls[index].state = string(c.Outcome)
+		m.schedule.Finish(index, false)
+	}
 }
 
 // sealed starts what it can of a seal. One from any other attempt, or one that
@@ -41,7 +47,7 @@ func (t *turn) sealed(seal protocol.Seal) {
 	m.width = seal.Width
 	for _, c := range seal.Calls {
 		if index := c.N - seal.First; index >= 0 && index < protocol.MaxCalls {
-			m.add(index, c)
+			t.add(m, index, c)
 		}
 	}
 	t.dispatch(m)
@@ -61,7 +67,7 @@ func (t *turn) finishCalls(ctx workflow.Context, result protocol.StepResult) err
 	}
 	m.width, m.paused = result.Width, false
 	for i, c := range result.Calls {
-		m.add(i, c)
+		t.add(m, i, c)
 	}
 	m.schedule.End(result.Stop == stretto.StopEnd)
 	for i, c := range result.Calls {

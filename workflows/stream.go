@@ -62,6 +62,21 @@ func (t *turn) stream(ctx workflow.Context) (protocol.StepResult, error) {
 
 func (t *turn) request(ctx workflow.Context, attempt protocol.Attempt) (result protocol.StepResult, err error) {
 	t.describe(ctx, "the model is writing")
+	err = t.startModel(ctx, attempt).Get(ctx, &result)
+	switch {
+	case ctx.Err() != nil && result.Status == "":
+		return result, ctx.Err()
+	case err != nil && !refused(err):
+		result.Failure = &protocol.Failure{Message: protocol.WorkerLost, Outage: true}
+		if !temporal.IsTimeoutError(err) {
+			result.Failure.Message = rootCause(err)
+		}
+		return result, nil
+	}
+	return result, err
+}
+
+func (t *turn) startModel(ctx workflow.Context, attempt protocol.Attempt) workflow.Future {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		TaskQueue:           t.Queue,
 		Summary:             fmt.Sprintf("%s: model, step %d", cmp.Or(t.Agent, "agent"), attempt.Step),
@@ -71,18 +86,7 @@ func (t *turn) request(ctx workflow.Context, attempt protocol.Attempt) (result p
 		// Eager dispatch would hand a retry back to the worker that has just failed it.
 		DisableEagerExecution: attempt.Attempt > 1,
 	})
-	err = workflow.ExecuteActivity(ctx, protocol.ActivityModel, attempt).Get(ctx, &result)
-	switch {
-	case ctx.Err() != nil && result.Status == "":
-		return result, ctx.Err()
-	case err != nil && !refused(err):
-		result.Failure = &protocol.Failure{Message: "the worker was lost while the model was writing", Outage: true}
-		if !temporal.IsTimeoutError(err) {
-			result.Failure.Message = rootCause(err)
-		}
-		return result, nil
-	}
-	return result, err
+	return workflow.ExecuteActivity(ctx, protocol.ActivityModel, attempt)
 }
 
 // salvage keeps a broken message up to its last started call, if there is one.

@@ -134,6 +134,7 @@ func (s *supervisor) runTurn(ctx workflow.Context) {
 	in.Key = s.view.Key
 	options := s.label(stateRunning).child(protocol.TurnWorkflow(in.Conversation, in.Turn), fmt.Sprintf("Turn %d", in.Turn), in.Settings)
 	options.ParentClosePolicy = enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL // so terminating the parent cancels it at once
+	options.WorkflowTaskTimeout = 5 * time.Second                          // which is how long a frozen worker can hold a task
 	child := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(actingFor(ctx, s.view.Header), options), protocol.WorkflowTurn, in)
 	over := func() bool { return s.view.Turn != in.Turn || s.view.Key != in.Key }
 	if workflow.Await(ctx, func() bool { return child.IsReady() || over() }) != nil || over() {

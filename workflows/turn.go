@@ -17,12 +17,13 @@ type turn struct {
 	message *message    // the current attempt's
 	wakes   map[int]int // how often each call has been woken; 0 is the slot
 	shown   label
-	failure error // why a call cannot be followed
-	calls   int   // coroutines that follow one
+	failure error              // why a call cannot be followed
+	calls   int                // coroutines that follow one
+	behind  workflow.WaitGroup // the activities of steps that ran ahead and are over
 }
 
 func turnWorkflow(ctx workflow.Context, in protocol.TurnInput) (stretto.Status, error) {
-	t := &turn{TurnInput: in, wakes: map[int]int{}, message: &message{}}
+	t := &turn{TurnInput: in, wakes: map[int]int{}, message: &message{}, behind: workflow.NewWaitGroup(ctx)}
 	work, stop := workflow.WithCancel(ctx)
 	if err := t.setup(ctx, stop); err != nil {
 		return "", err
@@ -61,21 +62,23 @@ func (t *turn) awaitHandovers(ctx workflow.Context) error {
 func (t *turn) run(ctx workflow.Context) (protocol.StepResult, error) {
 	for {
 		result, err := t.stream(ctx) // calls start in here, as they seal
-		switch {
+		switch t.catchUp(ctx, result.Closed); {
 		case err != nil:
 			return result, err
 		case result.SkipTo != 0:
 			t.Step = result.SkipTo - 1
-			continue
 		case result.Stop == "":
+			t.behind.Wait(ctx)
 			return result, nil
+		default:
+			if err := t.finishCalls(ctx, result); err != nil {
+				return protocol.StepResult{}, err
+			}
+			t.Step++
 		}
-		if err := t.finishCalls(ctx, result); err != nil {
-			return protocol.StepResult{}, err
-		}
-		t.Step++
-		if workflow.GetInfo(ctx).GetContinueAsNewSuggested() {
-			return result, workflow.NewContinueAsNewError(ctx, protocol.WorkflowTurn, t.TurnInput)
+		if (result.SkipTo == 0 || t.version >= protocol.Version2) && workflow.GetInfo(ctx).GetContinueAsNewSuggested() {
+			t.behind.Wait(ctx)
+			return protocol.StepResult{}, workflow.NewContinueAsNewError(ctx, protocol.WorkflowTurn, t.TurnInput)
 		}
 	}
 }

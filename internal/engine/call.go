@@ -187,8 +187,8 @@ func (s *state) arguments(c *Conversation, k *call) json.RawMessage {
 	if k.Amended {
 		return get[json.RawMessage](s, c.key(kindArguments, k.Policy.N))
 	}
-	if lead := get[[]stretto.Part](s, c.key(kindLead, k.Policy.N)); len(lead) > 0 {
-		return lead[len(lead)-1].Arguments
+	if parts := get[[]stretto.Part](s, c.key(kindSeal, k.Policy.N)); len(parts) > 0 {
+		return parts[len(parts)-1].Arguments
 	}
 	return nil
 }
@@ -219,6 +219,13 @@ type CallView struct {
 type GetCall struct {
 	protocol.CallRef
 	Full bool
+}
+
+func (in GetCall) needs() (keys []Key) {
+	if in.Full {
+		keys = append(keys, Key{Kind: kindSeal, Conv: in.Key, N: int64(in.Call)})
+	}
+	return keys
 }
 
 func (in GetCall) read(s *state, c *Conversation) CallView {

@@ -115,13 +115,24 @@ func (r reading[R]) apply(s *state, c *Conversation) (R, error) { return r.read(
 func Needs(cmd interface{ Target() protocol.Ref }) []Key {
 	keys := []Key{{Kind: KindConversation, Name: cmd.Target().Conversation}}
 	conv := cmd.Target().Key
-	if at, ok := cmd.(interface{ TargetTurn() int }); ok && conv != 0 {
+	if at, ok := Inner(cmd).(interface{ TargetTurn() int }); ok && conv != 0 {
 		keys = append(keys, Key{Kind: KindTurn, Conv: conv, N: int64(at.TargetTurn())})
 	}
-	if at, ok := cmd.(interface{ TargetCall() int }); ok && conv != 0 {
+	if at, ok := Inner(cmd).(interface{ TargetCall() int }); ok && conv != 0 {
 		keys = append(keys, Key{Kind: KindCall, Conv: conv, N: int64(at.TargetCall())})
 	}
+	if more, ok := Inner(cmd).(interface{ needs() []Key }); ok {
+		keys = append(keys, more.needs()...)
+	}
 	return keys
+}
+
+// Inner is a command without its offer.
+func Inner(cmd any) any {
+	if ahead, ok := cmd.(interface{ inner() any }); ok {
+		return ahead.inner()
+	}
+	return cmd
 }
 
 var (

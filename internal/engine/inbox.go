@@ -38,6 +38,10 @@ type Receipt struct {
 	Opener protocol.OutboxEntry `json:"-"`
 }
 
+func (m Accept) needs() []Key {
+	return []Key{{Kind: KindCatalog, Name: m.Queue}, {Kind: KindServed, Name: m.Queue}}
+}
+
 func (m Accept) apply(s *state, c *Conversation) (r Receipt, err error) {
 	if m.Parts, err = m.check(); err != nil {
 		return r, err
@@ -102,9 +106,6 @@ func (s *state) route(c *Conversation, m Accept) (r Receipt, err error) {
 	if c.Queue != m.Queue && strings.Contains(c.Queue, PrivateQueue) && !s.exists(served) {
 		return r, Errorf(stretto.ErrConflict, "conversation %q was left with a `stretto run` or `stretto chat` that did not end cleanly; "+
 			"open and quit `stretto chat --conversation %s` to hand it back", c.ID, c.ID)
-	}
-	if c.Agent == "" {
-		s.Expect(served)
 	}
 	catalog := s.catalog(c.Queue)
 	if r.Task = cmp.Or(m.Task, c.Focus); r.Task != "" {
@@ -185,6 +186,9 @@ func (s *state) enqueue(c *Conversation, m Accept, r *continuation) (protocol.Tu
 	s.emit(c, stretto.Event{Type: stretto.EventMessageAccepted, Turn: n, Message: m.ID, Mode: cmp.Or(m.Mode, stretto.Queue), Text: message.Text()})
 	if m.Mode == stretto.Interrupt && c.Active != 0 {
 		s.cancelTurn(c, c.Active)
+	}
+	if idle := c.Active == 0; idle && r == nil {
+		s.notify(InboxTopic(c.Queue) + ":" + c.ID)
 	}
 	s.advance(c)
 	return protocol.TurnRef{Ref: c.Ref(s.Store), Turn: n}, nil

@@ -1,6 +1,10 @@
 package engine
 
-import "strconv"
+import (
+	"strconv"
+
+	"github.com/stretto/stretto/internal/request"
+)
 
 // Key names a stored value. Its kind says which other fields are set.
 type Key struct {
@@ -34,7 +38,7 @@ const (
 // kind leaves it alone, and deletes it with its conversation.
 const (
 	kindInbox     Kind = "inbox"     // stretto.Message, by inbox entry, until delivered
-	kindLead      Kind = "lead"      // []stretto.Part since the call before, ending in the call
+	kindSeal      Kind = "lead"      // []stretto.Part since the call before, ending in the call
 	kindArguments Kind = "arguments" // as hooks amended them, by call
 	kindResult    Kind = "result"    // stretto.Result, whole, by call
 	kindShown     Kind = "shown"     // stretto.Result as clipped, by call
@@ -56,6 +60,15 @@ func EventsTopic(conv int64) string { return "e" + strconv.FormatInt(conv, 36) }
 
 // TurnTopic is notified when an attempt is superseded, or a turn is cancelled or ends.
 func TurnTopic(conv int64) string { return "t" + strconv.FormatInt(conv, 36) }
+
+// StepTopic is notified when a step that runs ahead seals a call, ends or breaks.
+func StepTopic(conv int64) string { return "s" + strconv.FormatInt(conv, 36) }
+
+// InboxTopic is notified when an idle conversation of a task queue has a message.
+// The conversation's id follows it, after a colon.
+func InboxTopic(queue string) string {
+	return "m" + strconv.FormatInt(request.Digest(queue), 36)
+}
 
 // CallTopic is notified when a call is cancelled, taken over or ends.
 func CallTopic(conv int64, n int) string {

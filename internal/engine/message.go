@@ -10,14 +10,16 @@ import (
 	"github.com/stretto/stretto/internal/protocol"
 )
 
-// Piece is a delta or a seal.
+// Piece is a delta, a seal, or the release of a sealed call by its gate.
 type Piece struct {
-	Delta stretto.EventType // text or reasoning; empty for a seal
+	Delta stretto.EventType // text or reasoning; empty for the others
 	Text  string
 
 	Policy  protocol.Call
-	Lead    []stretto.Part // since the seal before, ending in the call
+	Parts   []stretto.Part // since the seal before, ending in the call
 	Invalid string         // why the call cannot run
+	Checked bool           // it is a read that needs no more checks
+	Release bool
 }
 
 // Append stores the pieces of a streaming message since the append before.
@@ -45,14 +47,22 @@ func (s *state) append(c *Conversation, in Append) {
 		s.acceptRequest(c, *in.Request, in.N == 1)
 	}
 	for _, p := range in.Pieces {
+		if p.Delta == "" && c.Step.Owner != "" {
+			s.notify(StepTopic(c.Key))
+		}
+		if p.Release {
+			s.call(c, p.Policy.N).Policy.Held = false
+			continue
+		}
 		e := stretto.Event{Type: p.Delta, Turn: c.Active, Step: c.Step.N, Text: p.Text}
 		if p.Delta == "" {
-			part, tn := p.Lead[len(p.Lead)-1], s.turn(c, c.Active)
+			part, tn := p.Parts[len(p.Parts)-1], s.turn(c, c.Active)
 			c.Calls, c.Step.Calls = p.Policy.N, c.Step.Calls+1
 			s.put(c.key(KindCall, c.Calls), &call{
-				Policy: p.Policy, Tool: part.Tool, Agent: tn.Agent, Turn: c.Active, Step: c.Step.N, Invalid: p.Invalid, Trace: tn.Trace, Sealed: s.now,
+				Policy: p.Policy, Tool: part.Tool, Agent: tn.Agent, Turn: c.Active, Step: c.Step.N,
+				Invalid: p.Invalid, Checked: p.Checked, Trace: tn.Trace, Sealed: s.now,
 			})
-			s.put(c.key(kindLead, c.Calls), &p.Lead)
+			s.put(c.key(kindSeal, c.Calls), &p.Parts)
 			e.Type, e.Call, e.Tool, e.Arguments = stretto.EventToolSealed, part.Call, part.Tool, part.Arguments
 		}
 		s.emit(c, e)
@@ -76,6 +86,8 @@ type FinishStep struct {
 	OutputAttempts int
 }
 
+func (in FinishStep) needs() []Key { return []Key{{Kind: KindUsage, Conv: in.Key, Name: in.Spent.ID}} }
+
 func (in FinishStep) apply(s *state, c *Conversation) (*protocol.StepResult, error) {
 	s.spend(c, in.Turn, in.Spent)
 	if c.Holds(in.Attempt) {
@@ -94,7 +106,9 @@ func (in FinishStep) apply(s *state, c *Conversation) (*protocol.StepResult, err
 func (s *state) keep(c *Conversation, parts []stretto.Part, stop stretto.StopReason, usage *stretto.Usage) {
 	ended := c.Step
 	ended.Streaming, ended.Stop, ended.Ended = false, stop, s.now
-	s.moveStep(c, ended)
+	if s.moveStep(c, ended); c.Step.Owner != "" {
+		s.notify(StepTopic(c.Key))
+	}
 	s.emit(c, stretto.Event{Type: stretto.EventStepFinished, Turn: c.Active, Step: c.Step.N, Stop: stop, Usage: usage})
 	m := stretto.Message{Role: stretto.RoleAssistant, Parts: parts, Step: c.Step.N}
 	if s.record(c, m); m.Text() != "" {
@@ -157,7 +171,9 @@ func (in Salvage) apply(s *state, c *Conversation) (*protocol.StepResult, error)
 			})
 		}
 	}
-	return cmp.Or(s.stepResult(c, in.Attempt), &protocol.StepResult{}), nil
+	r := s.caughtUp(c, in.Attempt)
+	c.tell(in.Attempt, r)
+	return cmp.Or(r, &protocol.StepResult{}), nil
 }
 
 // salvage keeps the streaming message up to call last, or up to any later one
@@ -188,7 +204,7 @@ func (s *state) salvage(c *Conversation, last int, reason string) {
 	id := protocol.CallID(calls[kept-1].Policy.N)
 	if parts = parts[:1+slices.IndexFunc(parts, func(p stretto.Part) bool { return p.Call == id })]; len(parts) == 0 {
 		for _, k := range calls[:kept] {
-			parts = append(parts, get[[]stretto.Part](s, c.key(kindLead, k.Policy.N))...)
+			parts = append(parts, get[[]stretto.Part](s, c.key(kindSeal, k.Policy.N))...)
 		}
 	}
 	for _, p := range parts {

@@ -44,7 +44,7 @@ type Placement struct {
 	Ref              protocol.Ref
 	Turn             int // the current one
 	Created, Updated time.Time
-	// Unread: its current turn has not begun, so the signal may have been lost.
+	// Unread: no workflow is known to have begun its current turn, so the signal may have been lost.
 	Unread bool
 	// Opener and Calls start its own workflow and those of its background calls.
 	Opener protocol.OutboxEntry
@@ -55,7 +55,7 @@ type Placement struct {
 func (c *Conversation) Placement(store string) Placement {
 	p := Placement{
 		Ref: c.Ref(store), Turn: c.Active, Created: c.Created.time(), Updated: c.Updated.time(),
-		Unread: c.Active != 0 && !c.Begun && c.Slot == "", Opener: c.Opener(store),
+		Unread: c.Active != 0 && c.Slot == "" && (!c.Begun || len(c.Lead) > 0 && c.Lead[0].Step == 1), Opener: c.Opener(store),
 	}
 	for _, n := range c.Background {
 		p.Calls = append(p.Calls, protocol.OutboxEntry{

@@ -74,8 +74,11 @@ type Look struct {
 
 func (in Look) read(s *state, c *Conversation) protocol.View {
 	v := protocol.View{Key: c.Key, Agent: c.Agent, State: c.State(), Turn: c.Active, Tasks: len(c.Live), Closing: c.Closing, Remaining: s.remaining(c)}
-	if in.Header && c.Active != 0 {
-		v.Header = s.header(c, c.Active)
+	if len(c.Lead) > 0 { // a turn gets its workflow even if it has finished without it
+		v.Turn = c.Lead[0].Turn
+	}
+	if in.Header && v.Turn != 0 {
+		v.Header = s.header(c, v.Turn)
 	}
 	if c.isSubagent() {
 		_, tk := s.parent(c)

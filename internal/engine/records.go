@@ -42,6 +42,9 @@ type Conversation struct {
 	Step        step    `json:"step,omitzero"`
 	Queued      []int   `json:"queued,omitempty"`  // turns, in the order that they will run
 	Undelivered []entry `json:"pending,omitempty"` // for the next step
+	// Lead is the steps that were begun ahead, until their Turn has caught up. If
+	// the first release drops it, or a step's claim, the Turn skips or retries the step.
+	Lead []lead `json:"lead,omitempty"`
 
 	Live         []int    `json:"live,omitempty"`       // tasks
 	Background   []int    `json:"background,omitempty"` // unfinished calls that have a workflow
@@ -85,6 +88,11 @@ type step struct {
 	Refusal   string             `json:"refusal,omitempty"`
 	Ended     millis             `json:"ended,omitempty"`
 	Width     int                `json:"width,omitempty"`
+	Model     int                `json:"model,omitempty"` // as in its attempt
+	// The claim on an attempt that runs ahead, and why it broke if it has.
+	Owner   string            `json:"owner,omitempty"`
+	Token   string            `json:"token,omitempty"`
+	Failure *protocol.Failure `json:"failure,omitempty"`
 	// Its calls are numbered from First.
 	First   int `json:"first,omitempty"`
 	Calls   int `json:"calls,omitempty"`
@@ -144,7 +152,8 @@ type call struct {
 	Agent   string        `json:"agent"`
 	Turn    int           `json:"turn"`
 	Step    int           `json:"step"`
-	Invalid string        `json:"reject,omitempty"` // why it cannot run
+	Invalid string        `json:"reject,omitempty"`  // why it cannot run
+	Checked bool          `json:"checked,omitempty"` // a read that needs no more checks, and so may be started ahead
 	Trace   string        `json:"trace,omitempty"`
 	Sealed  millis        `json:"sealed"`
 

@@ -29,6 +29,19 @@ func TestTheRulesHoldForCommandsInAnyOrderRepeatedAndLate(t *testing.T) {
 	}
 }
 
+func TestTheRulesHoldWhileWorkersRunAhead(t *testing.T) {
+	steps := 0
+	for seed := range *seeds {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			w := newWorld(t, seed)
+			w.ahead = true
+			play(w, map[string]bool{})
+			steps += w.ranAhead
+		})
+	}
+	assert.Positive(t, steps)
+}
+
 func TestAFailedLoadFailsItsCommandAndChangesNothing(t *testing.T) {
 	for seed := range *seeds / 2 {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {

@@ -57,7 +57,7 @@ func (s *state) moveStep(c *Conversation, to step) {
 type Policy struct {
 	Agent   string
 	Model   string
-	Queue   string // set if the step must run on another task queue
+	Queue   string // the agent's own task queue, if it has one
 	Limits  stretto.Limits
 	Width   int
 	NoWake  bool
@@ -71,13 +71,16 @@ type Policy struct {
 // makes the attempt the only one that may write.
 type BeginStep struct {
 	protocol.Attempt
+	Queue string // that it came from
 	// Policy is given the turn's agent. Its error is returned as it is.
 	Policy func(agent string) (Policy, error)
 }
 
-// Begun is an attempt that may go ahead, or else the result to return for it.
+// Begun is an attempt that the asker is to run; or else the result to return
+// for it; or else, with a Seal, one that is running ahead.
 type Begun struct {
-	Result *protocol.StepResult
+	Followed
+	Ended bool // the turn could take no more steps
 
 	Scope     stretto.Scope
 	Output    json.RawMessage
@@ -95,6 +98,8 @@ type Begun struct {
 	TokensAt   int
 	Memory     request.Memory
 	Calls      request.Calls // of the step before
+	// Latest are the transcript's last messages, which are all that a worker that ran the step before lacks.
+	Latest []stretto.Message
 }
 
 func (in BeginStep) apply(s *state, c *Conversation) (b Begun, _ error) {
@@ -102,46 +107,62 @@ func (in BeginStep) apply(s *state, c *Conversation) (b Begun, _ error) {
 	if c.Step.Streaming && c.Active == at.Turn && c.Step.N == at.Step && c.Step.Attempt < at.Attempt {
 		s.salvage(c, 0, "the attempt was abandoned")
 	}
-	if b.Result = s.stepResult(c, at); b.Result != nil {
+	c.dropLead(at.Turn, at.Step)
+	if s.stepResult(c, at) != nil || c.Step.N == at.Step && c.Step.Attempt >= at.Attempt {
+		b.Followed = Follow{at}.read(s, c)
+		c.tell(at, b.Result)
 		return b, nil
 	}
-	if c.Step.N == at.Step && c.Step.Attempt >= at.Attempt {
-		b.Result = &protocol.StepResult{Attempt: c.Step.Attempt, Failure: &protocol.Failure{Message: "the workflow was reset", Outage: true}}
-		return b, nil
+	s.expectStep(c)
+	p, err := in.Policy(s.turn(c, at.Turn).Agent)
+	switch {
+	case err != nil:
+	case p.Queue != "" && p.Queue != in.Queue:
+		b.Result = &protocol.StepResult{Redirect: p.Queue}
+	case !s.takeSlot(c, protocol.TurnWorkflow(c.ID, at.Turn)):
+		b.Result = &protocol.StepResult{Queued: true}
+	default:
+		b = s.beginStep(c, at, p)
 	}
+	return b, err
+}
+
+// expectStep has all that beginStep loads fetched together.
+func (s *state) expectStep(c *Conversation) {
 	for _, e := range c.Undelivered {
 		s.expect(c, kindInbox, e.N, 1)
 	}
+	s.expect(c, KindTurn, c.Active, 1)
 	s.expect(c, kindMemory, 0, 1)
-	s.expect(c, kindHeader, at.Turn, 1)
+	s.expect(c, kindHeader, c.Active, 1)
+	s.expect(c, KindMessage, c.Messages, min(c.Messages, 1))
+	s.expect(c, KindCall, c.Step.First, c.Step.Calls)
 	s.expect(c, kindResult, c.Step.First, c.Step.Calls)
-	tn := s.turn(c, at.Turn)
-	p, err := in.Policy(tn.Agent)
-	switch {
-	case err != nil:
-		return b, err
-	case p.Queue != "":
-		return Begun{Result: &protocol.StepResult{Redirect: p.Queue}}, nil
-	case !s.takeSlot(c, protocol.TurnWorkflow(c.ID, at.Turn)):
-		return Begun{Result: &protocol.StepResult{Queued: true}}, nil
-	case !c.Begun:
+}
+
+func (s *state) beginStep(c *Conversation, at protocol.Attempt, p Policy) (b Begun) {
+	tn, seen := s.turn(c, at.Turn), max(c.Messages-1, 0)
+	if !c.Begun {
 		s.beginTurn(c, tn, p)
 	}
 	b.Overlap, b.Calls = s.overlap(c), s.lastCalls(c)
 	s.closeStep(c)
 	if end := s.mustEnd(c, at, p.Limits); end.Status != "" {
 		s.finishTurn(c, end)
-		b.Result = &protocol.StepResult{Status: end.Status, Agent: tn.Agent}
-		return b, nil
+		b.Result, b.Ended = &protocol.StepResult{Status: end.Status, Agent: tn.Agent}, true
+		return b
 	}
 	s.deliver(c, true)
-	s.moveStep(c, step{N: at.Step, Attempt: at.Attempt, Streaming: true, Width: p.Width, First: c.Calls + 1})
+	s.moveStep(c, step{N: at.Step, Attempt: at.Attempt, Model: at.Model, Streaming: true, Width: p.Width, First: c.Calls + 1})
 	s.emit(c, stretto.Event{Type: stretto.EventStepStarted, Turn: at.Turn, Step: at.Step, Model: p.Model})
 	b.Scope, b.Output, b.Trace, b.FirstCall, b.Subagent = c.Scope, tn.Output, tn.Trace, c.Step.First, c.isSubagent()
 	b.Messages, b.Summarised, b.Tokens, b.TokensAt = c.Messages, c.Summarised, c.Tokens, c.TokensAt
 	b.Header = s.header(c, at.Turn)
 	b.Memory = get[request.Memory](s, c.key(kindMemory, 0))
-	return b, nil
+	for n := seen + 1; n <= c.Messages; n++ {
+		b.Latest = append(b.Latest, get[stretto.Message](s, c.key(KindMessage, n)))
+	}
+	return b
 }
 
 // mustEnd says why the turn may not take a step, if it may not.
@@ -178,14 +199,20 @@ func (s *state) stepResult(c *Conversation, at protocol.Attempt) *protocol.StepR
 	case at.Step > c.Step.N || c.Step.Stop == "":
 		return nil
 	default:
-		r := &protocol.StepResult{Stop: c.Step.Stop, Width: c.Step.Width, Attempt: c.Step.Attempt, Agent: tn.Agent}
-		for _, k := range s.stepCalls(c) {
-			policy := k.Policy
-			policy.Started = k.stage() != Sealed && c.Step.Stop != stretto.StopEnd
-			r.Calls = append(r.Calls, policy)
-		}
-		return r
+		calls := s.policies(c, c.Step.First, c.Step.Calls)
+		return &protocol.StepResult{Stop: c.Step.Stop, Calls: calls, Width: c.Step.Width, Attempt: c.Step.Attempt, Agent: tn.Agent}
 	}
+}
+
+// policies are calls as the Turn is told of them.
+func (s *state) policies(c *Conversation, first, count int) (all []protocol.Call) {
+	s.expect(c, KindCall, first, count)
+	for n := first; n < first+count; n++ {
+		k := s.call(c, n)
+		all = append(all, k.Policy)
+		all[n-first].Started, all[n-first].Outcome = k.stage() != Sealed && c.Step.Stop != stretto.StopEnd, k.shownOutcome()
+	}
+	return all
 }
 
 // Holds reports whether the attempt may still write.
@@ -235,6 +262,9 @@ func (s *state) closeStep(c *Conversation) {
 	s.record(c, stretto.Message{Role: stretto.RoleTool, Parts: parts, Step: c.Step.N})
 	if c.Step.Stop == stretto.StopBroken && c.Step.Refusal != "" { // the runtime refused the rest of the message
 		s.record(c, stretto.Message{Role: stretto.RoleNotice, Parts: []stretto.Part{{Type: stretto.PartText, Text: c.Step.Refusal}}})
+	}
+	if i := slices.Index(c.Lead, lead{Turn: c.Active, Step: c.Step.N}); i >= 0 {
+		c.Lead[i].First, c.Lead[i].Calls = c.Step.First, c.Step.Calls
 	}
 	closed := c.Step
 	closed.Calls = 0

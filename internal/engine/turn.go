@@ -170,7 +170,9 @@ func (in CloseTurn) apply(s *state, c *Conversation) (out Closed, _ error) {
 			s.finishTurn(c, in.Ending)
 		}
 	}
-	out.Status = tn.Status
+	if out.Status = tn.Status; out.Status != "" {
+		c.dropLead(in.Turn+1, 0)
+	}
 	return out, nil
 }
 

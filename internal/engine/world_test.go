@@ -25,12 +25,14 @@ type world struct {
 	*testing.T
 	*memory
 	*rand.Rand
-	limits  stretto.Limits
-	faulty  bool // loads fail now and then
-	sent    []func()
-	streams []*stream
-	worker  int
-	serial  int
+	limits   stretto.Limits
+	faulty   bool // loads fail now and then
+	ahead    bool
+	ranAhead int
+	sent     []func()
+	streams  []*stream
+	worker   int
+	serial   int
 	// turns are those that message ids were given, by life and id.
 	turns map[string]protocol.TurnRef
 }
@@ -70,7 +72,7 @@ func send[R any](w *world, cmd Command[R], then ...func(R)) {
 			w.failAt = 1 + w.IntN(8)
 		}
 		doomed := w.failAt > 0
-		result, err := apply(w.memory, cmd)
+		result, err := offering(w, cmd)
 		switch {
 		case doomed && w.failAt <= 0:
 			require.ErrorIs(w, err, errLoad, "%T went on from a failed load", cmd)
@@ -86,6 +88,32 @@ func send[R any](w *world, cmd Command[R], then ...func(R)) {
 	}
 	w.sent = append(w.sent, once)
 	once()
+}
+
+// offering applies a command. In a world that runs ahead, it may come with an offer that takes whatever it can.
+func offering[R any](w *world, cmd Command[R]) (R, error) {
+	switch any(cmd).(type) {
+	case Append, FinishStep, FinishCall, Notice:
+		if w.ahead && w.IntN(4) > 0 {
+			offer := Offer{Owner: w.workerID(), Token: w.unique(), Queue: "q"}
+			offer.Call = func(protocol.CallRef, CallView) bool { return true }
+			var at protocol.Attempt
+			offer.Step = func(offered protocol.Attempt, _ string) *Policy {
+				at = offered
+				return &Policy{Agent: "a", Limits: w.limits, Width: 4}
+			}
+			won, err := apply(w.memory, Ahead[R]{Command: cmd, Offer: offer})
+			if err == nil && won.Step != nil && won.Step.Result == nil {
+				w.streams = append(w.streams, &stream{at: at, first: won.Step.FirstCall})
+				w.ranAhead++
+			}
+			for _, call := range won.Calls {
+				require.Equal(w, order.Read, call.Policy.Class, "only a read starts ahead")
+			}
+			return won.Result, err
+		}
+	}
+	return apply(w.memory, cmd)
 }
 
 // act does one thing at random.
@@ -126,6 +154,9 @@ func (w *world) user() {
 		}
 		w.turns[id] = r.TurnRef
 	})
+	if w.ahead {
+		send(w, Notice{m.Ref})
+	}
 }
 
 func (w *world) interfere(c *Conversation) {
@@ -174,7 +205,7 @@ func (w *world) turn(c *Conversation, hasty bool) {
 		return Policy{Agent: "a", Limits: w.limits, Width: 4}, nil
 	}
 	send(w, BeginStep{Attempt: at, Policy: policy}, func(b Begun) {
-		if b.Result == nil {
+		if b.Result == nil && b.Seal.Step == 0 {
 			w.streams = append(w.streams, &stream{at: at, first: b.FirstCall})
 		}
 	})
@@ -191,7 +222,7 @@ func (w *world) model(s *stream) {
 		} else {
 			policy := protocol.Call{Call: order.Call{Class: pick(w, order.Read, order.Idempotent, order.Write, order.Subagent)}, N: s.first + s.calls, Timeout: time.Minute}
 			next.parts = append(next.parts, stretto.Part{Type: stretto.PartCall, Call: protocol.CallID(policy.N), Tool: w.unique(), Arguments: json.RawMessage(`{}`)})
-			piece, next.calls, next.sealed = Piece{Policy: policy, Lead: next.parts[s.sealed:]}, s.calls+1, len(next.parts)
+			piece, next.calls, next.sealed = Piece{Policy: policy, Parts: next.parts[s.sealed:], Checked: policy.Class == order.Read}, s.calls+1, len(next.parts)
 		}
 		send(w, Append{Attempt: s.at, N: next.appends, Pieces: []Piece{piece}}, func(None) {
 			if s.appends < next.appends {

@@ -3,6 +3,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,6 +45,9 @@ type Host struct {
 	Secrets []string
 	Keeper  *secret.Keeper
 
+	// Bid returns the worker's offer to run ahead, or nil if it makes none.
+	Bid func(protocol.Ref, From) Bid
+
 	// Life ends only when the drain does, and Serving when it begins.
 	Life, Serving   context.Context
 	end, endServing context.CancelCauseFunc
@@ -68,6 +72,7 @@ func (h *Host) Start() *Host {
 	h.Life, h.end = context.WithCancelCause(context.Background())
 	h.Serving, h.endServing = context.WithCancelCause(h.Life)
 	h.Keeper = secret.NewKeeper(h.Agents, h.Secrets)
+	h.Bid = func(protocol.Ref, From) Bid { return nil }
 	h.agents = map[string]*stretto.Agent{}
 	for i := range h.Agents {
 		h.agents[h.Agents[i].Name] = &h.Agents[i]
@@ -104,9 +109,9 @@ func (h *Host) Drain(timeout time.Duration) {
 	h.end(ErrShutdown)
 }
 
-// Agent returns a definition by its name.
+// Agent returns a definition by its name, or for none the default.
 func (h *Host) Agent(name string) (*stretto.Agent, error) {
-	if agent := h.agents[name]; agent != nil {
+	if agent := h.agents[cmp.Or(name, h.Agents[0].Name)]; agent != nil {
 		return agent, nil
 	}
 	return nil, fmt.Errorf("%w agent %q; the nearest is %q", ErrLacking, name, text.Nearest(name, slices.Sorted(maps.Keys(h.agents))))

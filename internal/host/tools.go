@@ -2,7 +2,6 @@ package host
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -40,17 +39,4 @@ func (h *Host) Tools(ctx context.Context, agent *stretto.Agent) (tools []stretto
 		}
 	}
 	return tools, complete
-}
-
-// Tool returns the definition of a recorded call's tool.
-func (h *Host) Tool(ctx context.Context, agent *stretto.Agent, name string) (stretto.Tool, error) {
-	named := func(t stretto.Tool) bool { return t.Name == name }
-	tools := agent.Tools
-	if !slices.ContainsFunc(tools, named) {
-		tools, _ = h.Tools(ctx, agent)
-	}
-	if i := slices.IndexFunc(tools, named); i >= 0 {
-		return tools[i], nil
-	}
-	return stretto.Tool{}, fmt.Errorf("%w tool %q of agent %q", ErrLacking, name, agent.Name)
 }

@@ -5,7 +5,10 @@ package lease
 
 import (
 	"context"
+	"hash/crc32"
 	"log/slog"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,8 +24,12 @@ type Keeper struct {
 	Store  *sqlstore.Store
 	Own    sqlstore.Lease
 	Logger *slog.Logger
+	// Lapsed, if set, is run for each lease that this keeper ends, until Keep returns.
+	Lapsed func(context.Context, sqlstore.Lease)
 
+	all    atomic.Pointer[[]sqlstore.Lease]
 	common atomic.Int64
+	peers  atomic.Pointer[[]string] // on its queue, itself included, in order
 }
 
 // Version is the highest that every worker with a lease can honour.
@@ -30,11 +37,26 @@ func (k *Keeper) Version() protocol.Version { return protocol.Version(k.common.L
 
 // Saw takes note of everybody's leases.
 func (k *Keeper) Saw(all []sqlstore.Lease) {
-	common := k.Own.Version
+	common, peers := k.Own.Version, []string{k.Own.Worker}
 	for _, l := range all {
-		common = min(common, l.Version)
+		if common = min(common, l.Version); l.Queue == k.Own.Queue && l.Worker != k.Own.Worker {
+			peers = append(peers, l.Worker)
+		}
 	}
+	slices.Sort(peers)
 	k.common.Store(int64(common))
+	k.peers.Store(&peers)
+	k.all.Store(&all)
+}
+
+// Leases are those that it last saw.
+func (k *Keeper) Leases() []sqlstore.Lease { return *k.all.Load() }
+
+// Picks reports whether a name falls to this worker, of those on its queue. They
+// agree but for a beat after one has come or gone.
+func (k *Keeper) Picks(name string) bool {
+	peers := *k.peers.Load()
+	return peers[crc32.ChecksumIEEE([]byte(name))%uint32(len(peers))] == k.Own.Worker
 }
 
 func (k *Keeper) renew(ctx context.Context) ([]sqlstore.Lease, error) {
@@ -53,7 +75,11 @@ func (k *Keeper) Keep(ctx context.Context) {
 	period := k.Own.Timeout / beatsPerLease
 	ticker := time.NewTicker(period)
 	defer ticker.Stop()
-	var w watch
+	var (
+		w       watch
+		rescues sync.WaitGroup
+	)
+	defer rescues.Wait()
 	for last, down := time.Now(), false; ; {
 		all, err := k.renew(ctx)
 		switch {
@@ -66,7 +92,9 @@ func (k *Keeper) Keep(ctx context.Context) {
 		}
 		now := time.Now()
 		for _, l := range w.observe(all, err == nil, min(now.Sub(last), 2*period)) {
-			k.end(ctx, l)
+			if k.end(ctx, l) && k.Lapsed != nil {
+				rescues.Go(func() { k.Lapsed(ctx, l) })
+			}
 		}
 		last, down = now, err != nil
 		select {
@@ -78,12 +106,14 @@ func (k *Keeper) Keep(ctx context.Context) {
 }
 
 // end leaves a failure to the next beat, which finds the lease as still as before.
-func (k *Keeper) end(ctx context.Context, l sqlstore.Lease) {
+func (k *Keeper) end(ctx context.Context, l sqlstore.Lease) bool {
 	ctx, cancel := context.WithTimeout(ctx, k.Own.Timeout/4)
 	defer cancel()
-	if ended, err := k.Store.EndLease(ctx, l); ended && err == nil {
-		k.Logger.Warn("A worker's lease has lapsed", "worker", l.Worker)
+	if ended, err := k.Store.EndLease(ctx, l); !ended || err != nil {
+		return false
 	}
+	k.Logger.Warn("A worker's lease has lapsed", "worker", l.Worker)
+	return true
 }
 
 // watch measures how long each worker's count has stood still. Only time in

@@ -53,7 +53,8 @@ type attempt struct {
 	begun    engine.Begun
 	tools    toolbox
 	width    int
-	requests int // made so far
+	requests int        // made so far
+	turnSpan trace.Span // if this attempt began the turn
 	// usersFault says that the error came from InstructionsFor, whatever it wraps.
 	usersFault bool
 }
@@ -78,12 +79,28 @@ func (m *attempt) run(ctx context.Context) (*protocol.StepResult, error) {
 	if m.Serving.Err() != nil {
 		return nil, host.ErrShutdown
 	}
+	if m.in.Closed {
+		return m.follow(ctx)
+	}
 	changes := m.Store.WatchTurn(m.in.Key)
 	defer changes.Close()
-	if err := m.begin(ctx); err != nil || m.begun.Result != nil {
-		return m.begun.Result, err
+	err := m.begin(ctx)
+	result := m.begun.Result
+	switch {
+	case err != nil, result != nil:
+	case m.begun.Seal.Step != 0:
+		result, err = m.follow(ctx)
+	default:
+		result, err = m.stream(ctx, changes)
 	}
+	if err != nil {
+		return nil, err
+	}
+	return m.awaitInline(ctx, result), nil
+}
 
+// stream runs an attempt that has begun, until its message is stored.
+func (m *attempt) stream(ctx context.Context, changes *sqlstore.Subscription) (*protocol.StepResult, error) {
 	live, cancel := context.WithCancelCause(observe.Extract(ctx, m.begun.Trace))
 	defer cancel(nil)
 	stopWatching := routine.Start(live, func(ctx context.Context) {
@@ -98,44 +115,54 @@ func (m *attempt) run(ctx context.Context) (*protocol.StepResult, error) {
 	if err != nil {
 		return nil, err
 	}
-	result, err := host.Apply(ctx, m.Host, end)
+	result, err := host.ApplyAhead(ctx, m.Host, m.from(), end)
 	if err == nil {
 		m.CountTurn(ctx, result.Status)
 	}
 	return result, err
 }
 
+func (m *attempt) from() host.From {
+	return host.From{Agent: m.agent, Tools: m.tools.own, Inline: m.tools.inline}
+}
+
 func (m *attempt) begin(ctx context.Context) (err error) {
-	var turnSpan trace.Span
-	m.begun, err = sqlstore.Apply(ctx, m.Store, engine.BeginStep{Attempt: m.in, Policy: func(name string) (p engine.Policy, err error) {
-		if m.agent, err = m.Agent(cmp.Or(name, m.Agents[0].Name)); err != nil {
-			return p, err
+	m.begun, err = sqlstore.Apply(ctx, m.Store, engine.BeginStep{Attempt: m.in, Queue: m.turn.Queue, Policy: func(name string) (engine.Policy, error) {
+		agent, err := m.Agent(name)
+		if err != nil {
+			return engine.Policy{}, err
 		}
-		models := append([]stretto.Model{m.agent.Model}, m.agent.Fallbacks...)
-		m.llm, m.width = models[min(m.in.Model, len(models)-1)], width(m.agent)
-		p = engine.Policy{
-			Agent: m.agent.Name, Model: modelName(m.llm), Limits: m.agent.Limits, Width: m.width,
-			NoWake: m.agent.NoWake, Reflect: m.agent.Reflect,
-			Trace: func(parent string) string {
-				turnSpan = m.startTurnSpan(parent, m.in.TurnRef, m.agent.Name)
-				return observe.Inject(trace.ContextWithSpan(ctx, turnSpan))
-			},
-		}
-		if m.agent.TaskQueue != m.turn.Queue {
-			p.Queue = m.agent.TaskQueue
-		}
-		return p, nil
+		return m.use(agent), nil
 	}})
-	if turnSpan != nil {
-		m.endTurnSpan(turnSpan, m.in.TurnRef, err)
+	m.began(ctx, err)
+	return err
+}
+
+// use makes the attempt that agent's, and returns its policy.
+func (m *attempt) use(agent *stretto.Agent) engine.Policy {
+	models := append([]stretto.Model{agent.Model}, agent.Fallbacks...)
+	m.agent, m.llm, m.width = agent, models[min(m.in.Model, len(models)-1)], width(agent)
+	return engine.Policy{
+		Agent: agent.Name, Model: modelName(m.llm), Queue: agent.TaskQueue, Limits: agent.Limits, Width: m.width, NoWake: agent.NoWake, Reflect: agent.Reflect,
+		Trace: func(parent string) string {
+			m.turnSpan = m.startTurnSpan(parent, m.in.TurnRef, agent.Name)
+			return observe.Inject(trace.ContextWithSpan(context.Background(), m.turnSpan))
+		},
+	}
+}
+
+// began traces and meters the step's beginning, which has been stored unless there is an error.
+func (m *attempt) began(ctx context.Context, err error) {
+	if m.turnSpan != nil {
+		m.endTurnSpan(m.turnSpan, m.in.TurnRef, err)
+		m.turnSpan = nil
 	}
 	if err == nil {
 		m.Metrics.OverlapSaved.Add(ctx, m.begun.Overlap.Seconds())
-		if m.agent != nil && m.begun.Result != nil {
+		if m.begun.Ended {
 			m.CountTurn(ctx, m.begun.Result.Status)
 		}
 	}
-	return err
 }
 
 // width is how many of an agent's calls may run at once.

@@ -128,7 +128,7 @@ func (v *vendor) Send(plan request.Plan) (began bool, err error) {
 
 func (v *vendor) send(plan request.Plan, req stretto.ModelRequest) (began bool, err error) {
 	req.MaxArgumentBytes = v.agent.Limits.MaxArgumentBytes
-	s := &stream{attempt: v.attempt}
+	s := &reply{attempt: v.attempt}
 	v.end, err = s.run(v.ctx, plan, req)
 	return s.began(), err
 }

@@ -43,7 +43,12 @@ func (m *attempt) history(ctx context.Context) (h history, err error) {
 			return h, err
 		}
 	}
-	err = m.eachMessage(ctx, m.in.Key, h.summarised+len(h.messages), m.begun.Messages, h.append)
+	latest := m.begun.Latest[max(0, len(m.begun.Latest)-(m.begun.Messages-h.summarised-len(h.messages))):]
+	if err = m.eachMessage(ctx, m.in.Key, h.summarised+len(h.messages), m.begun.Messages-len(latest), h.append); err == nil {
+		for _, message := range latest {
+			h.append(request.Shown(message))
+		}
+	}
 	m.transcripts.put(h)
 	return h, err
 }

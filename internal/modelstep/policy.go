@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -36,6 +37,8 @@ func (m *attempt) policy(ctx context.Context, n int, part *stretto.Part) (p engi
 	p.Policy = protocol.Call{
 		Call: order.Call{Class: order.Read}, N: n, Summary: summary(m.agent.Name, *part, secret.From(ctx).Values()), Timeout: limits.Timeout, Queue: m.agent.TaskQueue,
 	}
+	eager := m.agent.Dispatch != stretto.Parallel && m.agent.Dispatch != stretto.Sequential
+	p.Policy.Held = !eager
 	tool, known := m.tools.byName[part.Tool]
 	if !known {
 		p.Invalid = prompts.NoSuchTool(part.Tool, text.Nearest(part.Tool, m.tools.names()))
@@ -52,9 +55,13 @@ func (m *attempt) policy(ctx context.Context, n int, part *stretto.Part) (p engi
 		policy.Queue = cmp.Or(tool.TaskQueue, policy.Queue)
 	}
 	if tool.Name == tasktools.RunAgent || tool.Name == tasktools.ContinueAgent {
-		policy.Class, policy.Held = order.Subagent, !m.tools.readOnly[m.delegate(ctx, *part)]
+		policy.Class, policy.Held = order.Subagent, !eager || !m.tools.readOnly[m.delegate(ctx, *part)]
 	}
-	if tool.Gate == nil || policy.Class == order.Write || p.Invalid != "" {
+	if own := tasktools.Find(tool.Name); policy.Class == order.Read && p.Invalid == "" && (tool.Run != nil || own != nil && own.Wait == nil) {
+		p.Checked = (tool.Inline || host.RunsAhead(m.agent)) && m.needsNoVerdict(tool, part.Arguments)
+		policy.Inline = p.Checked && tool.Inline && policy.Queue == m.agent.TaskQueue
+	}
+	if !eager || tool.Gate == nil || policy.Class == order.Write || p.Invalid != "" {
 		return p, nil
 	}
 	policy.Held = true
@@ -65,6 +72,13 @@ func (m *attempt) policy(ctx context.Context, n int, part *stretto.Part) (p engi
 	return p, func(ctx context.Context) bool {
 		return schema.CheckArguments(tool.Schema, call.Arguments) != nil || m.Picks(ctx, tool.Gate, call)
 	}
+}
+
+// needsNoVerdict reports whether a call is sure to pass all that comes before its
+// claim. A hook or an approval is asked once, by the activity.
+func (m *attempt) needsNoVerdict(tool stretto.Tool, arguments json.RawMessage) bool {
+	hooked := slices.ContainsFunc(m.agent.Hooks, func(h stretto.Hook) bool { return h.Before != nil })
+	return !hooked && tool.Approval == nil && schema.CheckArguments(tool.Schema, arguments) == nil
 }
 
 // delegate is the agent that a subagent call would run, or "".

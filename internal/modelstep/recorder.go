@@ -2,6 +2,7 @@ package modelstep
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -9,7 +10,6 @@ import (
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/host"
-	"github.com/stretto/stretto/internal/order"
 	"github.com/stretto/stretto/internal/protocol"
 )
 
@@ -53,7 +53,9 @@ func (m *attempt) record(ctx context.Context, abort context.CancelCauseFunc, sen
 		}
 		r.stopped <- err
 	}()
-	go r.signalLoop()
+	if m.turn.Seal != nil { // or else it runs ahead, and whoever follows it reads the store
+		go r.signalLoop()
+	}
 	return r
 }
 
@@ -127,7 +129,7 @@ func (r *recorder) writeLoop(ctx context.Context) error {
 		if len(w.Pieces) == 0 {
 			continue
 		}
-		if _, err := host.Apply(ctx, r.Host, w); err != nil {
+		if err := r.store(ctx, w); err != nil {
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
@@ -145,37 +147,37 @@ func (r *recorder) writeLoop(ctx context.Context) error {
 	}
 }
 
+func (r *recorder) store(ctx context.Context, w engine.Append) (err error) {
+	if slices.ContainsFunc(w.Pieces, func(p engine.Piece) bool { return p.Checked || p.Release }) {
+		_, err = host.ApplyAhead(ctx, r.Host, r.from(), w)
+	} else {
+		_, err = host.Apply(ctx, r.Host, w)
+	}
+	return err
+}
+
 // stored passes on the seals of a write that has committed.
 func (r *recorder) stored(pieces []engine.Piece) {
-	if r.agent.Dispatch == stretto.Parallel || r.agent.Dispatch == stretto.Sequential {
-		return
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, p := range pieces {
 		if p.Delta != "" {
 			continue
 		}
-		r.unsent = append(r.unsent, p.Policy)
 		// One that cannot start before the end only matters to those behind it.
-		if !p.Policy.Held && p.Policy.Class != order.Write {
+		if r.unsent = append(r.unsent, p.Policy); startsMidStream(p.Policy) {
 			poke(r.ready)
 		}
-		if gate := r.gates[p.Policy.N]; gate != nil {
+		if gate := r.gates[p.Policy.N]; gate != nil && !p.Release {
 			go r.release(p.Policy, gate)
 		}
 	}
 }
 
 func (r *recorder) release(call protocol.Call, gate func(context.Context) bool) {
-	if gate(r.ended) {
-		return
+	if call.Held = gate(r.ended); !call.Held {
+		r.seal(engine.Piece{Policy: call, Release: true}, nil)
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	call.Held = false
-	r.unsent = append(r.unsent, call)
-	poke(r.ready)
 }
 
 func (r *recorder) signalLoop() {

@@ -23,8 +23,8 @@ import (
 // endless empty parts end too.
 const partOverhead = 64
 
-// stream assembles one reply, and passes its deltas and seals on as they come.
-type stream struct {
+// reply assembles what the model streams, and passes its deltas and seals on as they come.
+type reply struct {
 	*attempt
 	recorder *recorder
 
@@ -37,7 +37,7 @@ type stream struct {
 }
 
 // run makes the step's request. The plan is kept with the first of the reply that is stored.
-func (s *stream) run(ctx context.Context, plan request.Plan, req stretto.ModelRequest) (engine.FinishStep, error) {
+func (s *reply) run(ctx context.Context, plan request.Plan, req stretto.ModelRequest) (engine.FinishStep, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stored := engine.Request{Plan: plan, Before: s.begun.Memory.Last}
@@ -80,18 +80,18 @@ func notice(err error) string {
 }
 
 // began reports whether the reply has anything in it that readers or tools may have been given.
-func (s *stream) began() bool {
+func (s *reply) began() bool {
 	return slices.ContainsFunc(s.assembled(0), func(p stretto.Part) bool { return p.Text != "" || p.Type == stretto.PartCall })
 }
 
 // empty reports whether the reply ended normally with nothing in it.
-func (s *stream) empty() bool {
+func (s *reply) empty() bool {
 	return s.end.Stop == stretto.StopEnd && s.calls == 0 &&
 		!slices.ContainsFunc(s.assembled(0), func(p stretto.Part) bool { return strings.TrimSpace(p.Text) != "" })
 }
 
 // assembled copies the parts from an index on.
-func (s *stream) assembled(from int) []stretto.Part {
+func (s *reply) assembled(from int) []stretto.Part {
 	parts := slices.Clone(s.parts[from:])
 	for i := range parts {
 		if b := s.texts[from+i]; b != nil {
@@ -101,7 +101,7 @@ func (s *stream) assembled(from int) []stretto.Part {
 	return parts
 }
 
-func (s *stream) take(ctx context.Context, c stretto.Chunk) error {
+func (s *reply) take(ctx context.Context, c stretto.Chunk) error {
 	limits := s.agent.Limits
 	if c.Kind == stretto.ChunkStop {
 		s.end.Stop = cmp.Or(c.Stop, stretto.StopEnd)
@@ -141,7 +141,7 @@ func (s *stream) take(ctx context.Context, c stretto.Chunk) error {
 	return nil
 }
 
-func (s *stream) seal(ctx context.Context, part stretto.Part) error {
+func (s *reply) seal(ctx context.Context, part stretto.Part) error {
 	if limit := s.agent.Limits.MaxArgumentBytes; len(part.Arguments) > limit {
 		return s.unusable("a call's arguments are larger than max_argument_bytes (%d)", limit)
 	}
@@ -152,14 +152,14 @@ func (s *stream) seal(ctx context.Context, part stretto.Part) error {
 	part.Call, part.Tool = protocol.CallID(n), text.Head(part.Tool, 128)
 	piece, gate := s.policy(ctx, n, &part)
 	s.parts = append(s.parts, part)
-	piece.Lead = s.assembled(s.sealed)
+	piece.Parts = s.assembled(s.sealed)
 	s.sealed, s.calls = len(s.parts), s.calls+1
 	s.recorder.seal(piece, gate)
 	return nil
 }
 
 // unusable is a reply that asking again would not mend.
-func (s *stream) unusable(format string, args ...any) error {
+func (s *reply) unusable(format string, args ...any) error {
 	return &replyError{text: modelName(s.llm) + ": " + fmt.Sprintf(format, args...)}
 }
 

@@ -16,6 +16,8 @@ import (
 type toolbox struct {
 	byName map[string]stretto.Tool
 	specs  []stretto.ToolSpec
+	own    []stretto.Tool // all but Stretto's
+	inline bool           // any is
 	// readOnly holds the subagents that can reach nothing but reads.
 	readOnly map[string]bool
 }
@@ -43,6 +45,7 @@ func (s *Stepper) toolbox(ctx context.Context, agent *stretto.Agent) toolbox {
 	b := toolbox{byName: map[string]stretto.Tool{}, readOnly: map[string]bool{}}
 	own, _ := s.Tools(ctx, agent)
 	own = slices.DeleteFunc(slices.Clone(own), func(t stretto.Tool) bool { return tasktools.Find(t.Name) != nil })
+	b.own, b.inline = own, slices.ContainsFunc(own, func(t stretto.Tool) bool { return t.Inline })
 	offloads := slices.ContainsFunc(own, func(t stretto.Tool) bool { return threshold(t, agent.Limits) > 0 })
 	for _, t := range append(own, tasktools.Offered(s.Host, agent, len(own) > 0, offloads)...) {
 		b.add(t)

@@ -40,6 +40,8 @@ type Attempt struct {
 	Step    int `json:"step"`
 	Attempt int `json:"attempt"`
 	Model   int `json:"model,omitempty"` // 0 is the agent's model, 1 its first fallback
+	// Closed says that the step ran ahead and is over, so that there is only its result to fetch.
+	Closed bool `json:"closed,omitempty"`
 }
 
 // Call is a sealed call's policy.
@@ -50,8 +52,11 @@ type Call struct {
 	OffloadAfter time.Duration `json:"offload_after,omitempty"` // zero for never
 	Timeout      time.Duration `json:"timeout"`
 	Queue        string        `json:"queue,omitempty"`
-	// Started is set in a StepResult on calls that are already under way.
-	Started bool `json:"started,omitempty"`
+	// Inline calls are run by their step's worker, and need no activity if they end with the step.
+	Inline bool `json:"inline,omitempty"`
+	// Started is set on the calls under way of a message that did not end normally, and Outcome on those that are over.
+	Started bool            `json:"started,omitempty"`
+	Outcome stretto.Outcome `json:"outcome,omitempty"`
 }
 
 // Seal is the signal that calls have sealed and are in the store. A call may
@@ -83,11 +88,22 @@ type StepResult struct {
 	Redirect string `json:"redirect,omitempty"`
 	// SkipTo: the store is already at this step, as after a reset.
 	SkipTo int `json:"skip_to,omitempty"`
+	// Closed, beside Status or SkipTo, are the steps from this one on that ran ahead and are over.
+	Closed []ClosedStep `json:"closed,omitempty"`
 
 	// Attempt is the highest that the store has seen for this step.
 	Attempt int    `json:"attempt,omitempty"`
 	Agent   string `json:"agent,omitempty"`
 }
+
+// ClosedStep is a step whose calls all have their results.
+type ClosedStep struct {
+	Step  int    `json:"step"`
+	Calls []Call `json:"calls,omitempty"`
+}
+
+// WorkerLost is the message of that Failure.
+const WorkerLost = "the worker was lost while the model was writing"
 
 // Failure is why an attempt broke, with the policy for trying again.
 type Failure struct {

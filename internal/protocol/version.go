@@ -13,7 +13,7 @@ type Version int
 const (
 	// Version1 retries a vendor max_attempts times.
 	Version1 Version = iota + 1
-	// Version2 waits out a vendor for retry_for.
+	// Version2 waits out a vendor for retry_for, and lets workers run ahead.
 	Version2
 
 	LatestVersion = Version2

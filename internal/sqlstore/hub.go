@@ -26,9 +26,10 @@ const (
 const workersTopic = "w"
 
 type hub struct {
-	listen sync.Once
-	mu     sync.Mutex
-	topics map[string]map[*Subscription]struct{}
+	listen    sync.Once
+	listeners listeners
+	mu        sync.Mutex
+	topics    map[string]map[*Subscription]struct{}
 
 	logger  *slog.Logger
 	tried   chan struct{} // closed once it is known whether notifications arrive
@@ -69,6 +70,11 @@ func (s *Store) WatchEvents(conv int64) *Subscription { return s.subscribe(engin
 // WatchTurn wakes when a conversation's attempt is superseded or its turn is cancelled or ends.
 func (s *Store) WatchTurn(conv int64) *Subscription { return s.subscribe(engine.TurnTopic(conv)) }
 
+// WatchStep is WatchTurn that also wakes for each move of a step that runs ahead, or when a worker goes.
+func (s *Store) WatchStep(conv int64) *Subscription {
+	return s.subscribe(engine.StepTopic(conv), engine.TurnTopic(conv), workersTopic)
+}
+
 // WatchCall wakes when a call is cancelled, taken over or ends, or a worker goes.
 func (s *Store) WatchCall(conv int64, n int) *Subscription {
 	return s.subscribe(engine.CallTopic(conv, n), workersTopic)
@@ -104,6 +110,7 @@ func (s *Subscription) Close() {
 
 // publish wakes the subscribers of the topics, or all of them for nil.
 func (h *hub) publish(topics []string) {
+	h.listeners.tell(topics)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if topics == nil {

@@ -12,7 +12,7 @@ import (
 
 // packBulk encodes a value that may be large before the lock is taken.
 func (u *unit) packBulk(cmd any) (err error) {
-	if bulky, ok := cmd.(interface{ Bulk() engine.Write }); ok {
+	if bulky, ok := engine.Inner(cmd).(interface{ Bulk() engine.Write }); ok {
 		w := bulky.Bulk()
 		u.bulk = map[engine.Key][]byte{}
 		u.bulk[w.Key], err = u.pack(w.Value)

@@ -111,11 +111,11 @@ func (s *Sweeper) deliver(ctx context.Context, unsent []protocol.OutboxEntry, be
 	}
 }
 
-// unread wakes every conversation whose turn has not begun, in case its signal was
-// lost. Temporal keeps a signal, so one is enough however long the turn then waits.
+// unread wakes every conversation whose turn has not begun, or only ahead, in case its signal
+// was lost. Temporal keeps a signal, so one is enough however long the turn then waits.
 func (s *Sweeper) unread(ctx context.Context) error {
 	woken := map[int64]int{}
-	f := sqlstore.UnsettledFilter{Queue: s.Queue, States: []stretto.ConversationState{stretto.ConversationQueued}, Limit: page}
+	f := sqlstore.UnsettledFilter{Queue: s.Queue, States: []stretto.ConversationState{stretto.ConversationQueued, stretto.ConversationRunning}, Limit: page}
 	for {
 		all, err := s.unsettled(ctx, f)
 		var due []engine.Placement

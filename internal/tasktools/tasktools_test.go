@@ -25,7 +25,7 @@ func calls(t *testing.T, count int) (all []Call) {
 	}})
 	require.NoError(t, err)
 	for n := 1; n <= count; n++ {
-		seal := engine.Piece{Policy: protocol.Call{N: n}, Lead: []stretto.Part{{Type: stretto.PartCall, Call: protocol.CallID(n)}}}
+		seal := engine.Piece{Policy: protocol.Call{N: n}, Parts: []stretto.Part{{Type: stretto.PartCall, Call: protocol.CallID(n)}}}
 		require.NoError(t, store.Do(t.Context(), engine.Append{Attempt: at, N: n, Pieces: []engine.Piece{seal}}))
 		all = append(all, Call{Host: h, Checked: engine.Checked{CallRef: protocol.CallRef{Ref: at.Ref, Call: n}}, Agent: &h.Agents[0]})
 	}

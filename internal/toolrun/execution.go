@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/stretto/stretto"
@@ -29,6 +31,7 @@ type execution struct {
 	token        string
 	agent        *stretto.Agent
 	tool         tasktools.Tool // Wait and Result are set only for Stretto's own
+	tools        []stretto.Tool // the agent's, as far as they have been looked up
 	stopWatching func()
 	hidden       *secret.Set // see secrets
 
@@ -90,24 +93,41 @@ func (e *execution) advance(ctx context.Context) (err error) {
 	case next == storeReport:
 		return e.finish(ctx, e.call.Token, engine.Result{Result: reported(*e.in.Report, e.call.Policy)})
 	}
-	// Live ends when the call is cancelled; ctx only with the worker.
+	return e.watching(ctx, changes, e.start)
+}
+
+// watching calls fn with a second context, which ends when the call is cancelled. The first ends only with the worker.
+func (e *execution) watching(ctx context.Context, changes *sqlstore.Subscription, fn func(ctx, live context.Context) error) error {
 	live, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	e.stopWatching = routine.Start(live, func(ctx context.Context) { e.watch(ctx, changes, cancel) })
 	defer e.stopWatching()
-	return e.start(ctx, live)
+	return fn(ctx, live)
 }
 
 func (e *execution) findTool(ctx context.Context) (err error) {
 	if e.agent, err = e.Agent(e.call.Agent); err != nil {
 		return err
 	}
-	if own := tasktools.Find(e.call.Tool); own != nil {
-		e.tool = *own
+	if e.tools = e.agent.Tools; e.pickTool(e.call.Tool) {
 		return nil
 	}
-	e.tool.Tool, err = e.Tool(ctx, e.agent, e.call.Tool)
-	return err
+	if e.tools, _ = e.Tools(ctx, e.agent); e.pickTool(e.call.Tool) {
+		return nil
+	}
+	return fmt.Errorf("%w tool %q of agent %q", host.ErrLacking, e.call.Tool, e.agent.Name)
+}
+
+func (e *execution) pickTool(name string) (found bool) {
+	if own := tasktools.Find(name); own != nil {
+		e.tool = *own
+		return true
+	}
+	i := slices.IndexFunc(e.tools, func(t stretto.Tool) bool { return t.Name == name })
+	if i >= 0 {
+		e.tool.Tool = e.tools[i]
+	}
+	return i >= 0
 }
 
 // handOver leaves the call to a worker that has its tool, for a bounded time.
@@ -162,6 +182,10 @@ func (e *execution) claimAndRun(ctx, live context.Context, claim engine.Claim) e
 	if err := e.apply(ctx, claim); err != nil || e.call.Stage != engine.Running || e.call.Token != e.token {
 		return err
 	}
+	return e.runClaimed(ctx, live)
+}
+
+func (e *execution) runClaimed(ctx, live context.Context) error {
 	e.claim = e.call
 	close(e.claimed)
 	result, ok := e.run(live)
@@ -216,7 +240,8 @@ func (e *execution) refuse(ctx context.Context, r stretto.Result) error {
 func (e *execution) store(ctx context.Context, token string, r engine.Result) error {
 	e.stopWatching()
 	finish := engine.FinishCall{CallRef: e.in.CallRef, Token: token, Result: r}
-	if err := e.apply(ctx, finish); err == nil || ctx.Err() == nil {
+	from := host.From{Agent: e.agent, Tools: e.tools, Inline: e.call.Policy.Inline}
+	if err := e.update(host.ApplyAhead(ctx, e.Host, from, finish)); err == nil || ctx.Err() == nil {
 		return err
 	}
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)

@@ -70,20 +70,29 @@ func (r *Runner) execution(ctx context.Context, in protocol.ToolInput) (e *execu
 	if e = r.executions[in.CallRef]; e != nil {
 		return e, false, nil
 	}
-	e = &execution{Host: r.Host, in: in, token: rand.Text(), claimed: make(chan struct{}), done: make(chan struct{}), stopWatching: func() {}}
+	e = r.newExecution(in)
+	return e, true, r.launch(ctx, e, e.advance)
+}
+
+func (r *Runner) newExecution(in protocol.ToolInput) *execution {
+	return &execution{Host: r.Host, in: in, token: rand.Text(), claimed: make(chan struct{}), done: make(chan struct{}), stopWatching: func() {}}
+}
+
+// launch lists an execution while it runs. The caller holds the lock.
+func (r *Runner) launch(ctx context.Context, e *execution, run func(context.Context) error) error {
 	err := r.Go(ctx, func(ctx context.Context) {
-		if e.err = e.advance(ctx); e.err != nil && ctx.Err() != nil {
+		if e.err = run(ctx); e.err != nil && ctx.Err() != nil {
 			e.err = host.ErrShutdown
 		}
 		r.mu.Lock()
-		delete(r.executions, in.CallRef)
+		delete(r.executions, e.in.CallRef)
 		r.mu.Unlock()
 		close(e.done)
 	})
 	if err == nil {
-		r.executions[in.CallRef] = e
+		r.executions[e.in.CallRef] = e
 	}
-	return e, true, err
+	return err
 }
 
 // await returns nil once the execution is over.

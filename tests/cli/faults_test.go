@@ -85,7 +85,15 @@ func TestWhatCannotBeReachedIsNamed(t *testing.T) {
 	address := deadAddress(t)
 	p.write("agents.yaml", fmt.Sprintf(agents, "http://"+address))
 	p.refused(address, "check")
-	r := p.run("run", "hi")
+	r := p.with("STRETTO_RETRY_FOR=1s").run("run", "hi") // a server that hangs up may be restarting
+	assert.Equal(t, 1, r.code)
+	assert.Regexp(t, `stretto: .*`+address, r.stderr)
+
+	closed := listen(t)
+	require.NoError(t, closed.Close())
+	address = closed.Addr().String()
+	p.write("agents.yaml", fmt.Sprintf(agents, "http://"+address))
+	r = p.run("run", "hi")
 	assert.Equal(t, 1, r.code)
 	assert.Regexp(t, `stretto: .*`+address, r.stderr)
 	assert.NotContains(t, r.stderr, "trying again")

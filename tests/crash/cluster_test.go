@@ -33,7 +33,7 @@ const patience = 2 * time.Minute
 // quick are limits under which the fleet recovers in seconds, and only the slow tools are offloaded.
 var quick = stretto.Limits{
 	DeadWorkerTimeout: 3 * time.Second, SweepPeriod: time.Second, IdleTimeout: time.Second, OffloadAfter: patience,
-	Subagents: stretto.SubagentLimits{MaxActivePerConversation: 16},
+	Subagents: stretto.SubagentLimits{MaxActivePerConversation: 16}, RunAhead: aheadFlag,
 }
 
 // setup describes a cluster.
@@ -67,6 +67,8 @@ type cluster struct {
 	team     *process   // nil unless the workload has a team's activities
 	old      *process   // the last release's worker, if there is one
 	oldLease string
+	// refusedOld is how many requests had been refused when it went: it sends a schema that OpenAI does not take.
+	refusedOld int
 
 	temporal sdkclient.Client
 	store    *store.Store

@@ -23,6 +23,7 @@ var (
 	onlyFlag    = flag.String("only", "", "a regular expression that selects TestCrash's faults by name, such as reset")
 	exceptFlag  = flag.String("except", "^$", "and one that leaves faults out")
 	workersFlag = flag.Int("workers", 3, "worker processes in TestCrash")
+	aheadFlag   = flag.Bool("ahead", true, "whether workers run ahead")
 	usersFlag   = flag.Int("users", 12, "users who talk at once in TestCrash")
 )
 

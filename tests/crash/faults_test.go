@@ -10,6 +10,7 @@ import (
 	"fmt"
 	mathrand "math/rand/v2"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -44,6 +45,7 @@ var (
 
 	allFaults = append([]fault{
 		{name: "kill a worker", strike: (*harness).killWorker},
+		{name: "kill a worker while it is ahead", strike: (*harness).killAhead, upgraded: true},
 		killDuringWrite, rollWorker, killTeam, silenceStore, replaceOld,
 		{name: "freeze a worker briefly", strike: func(h *harness, r *mathrand.Rand) (string, error) { return h.freeze(r, 0, 1) }},
 		{name: "freeze a worker past its lease", strike: func(h *harness, r *mathrand.Rand) (string, error) { return h.freeze(r, 1, 3) }},
@@ -110,13 +112,16 @@ func (h *harness) replaceOld(rng *mathrand.Rand) (string, error) {
 		}
 		return err
 	})
+	h.refusedOld = len(h.model.Refused())
 	h.upgraded.Store(true)
 	return fmt.Sprintf("pid %d, %s", h.old.pid(), how), nil
 }
 
 // aim returns the next execution to begin that matches.
-func (h *harness) aim(match func(entry) bool) (hit entry, err error) {
-	ctx, cancel := context.WithTimeout(h.ctx, aimTime)
+func (h *harness) aim(match func(entry) bool) (entry, error) { return h.aimFor(aimTime, match) }
+
+func (h *harness) aimFor(d time.Duration, match func(entry) bool) (hit entry, err error) {
+	ctx, cancel := context.WithTimeout(h.ctx, d)
 	defer cancel()
 	_, h.ledgerAt, err = h.ledger.Read(h.ledgerAt)
 	require.NoError(h, err)
@@ -150,6 +155,29 @@ func (h *harness) killDuringWrite(*mathrand.Rand) (string, error) {
 		return "", errors.New("the write ended before the kill of " + target)
 	}
 	return hit.Marker + " in " + target, nil
+}
+
+// killAhead stops Temporal, so that a call which begins after that can only be running ahead.
+func (h *harness) killAhead(*mathrand.Rand) (target string, err error) {
+	const tries, freeze = 8, 600 * time.Millisecond
+	for range tries {
+		h.server.signal(syscall.SIGSTOP)
+		since := time.Now().Add(50 * time.Millisecond)
+		var hit entry
+		hit, err = h.aimFor(freeze, func(e entry) bool {
+			return e.Time.After(since) && strings.HasSuffix(e.Tool, "read") &&
+				slices.ContainsFunc(h.replaceable(), func(p *process) bool { return p.pid() == e.PID })
+		})
+		if err == nil {
+			victim := h.worker(hit)
+			victim.kill()
+			h.server.signal(syscall.SIGCONT)
+			return hit.Marker + " in " + h.replace(victim), nil
+		}
+		h.server.signal(syscall.SIGCONT)
+		sleep(h.ctx, freeze)
+	}
+	return "", err
 }
 
 // rollWorker replaces the oldest worker as a deployment would.

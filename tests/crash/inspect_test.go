@@ -96,7 +96,7 @@ func (c *cluster) inspect() *findings {
 			f.suspects[protocol.Root(id)] = true
 		}
 	}
-	for _, err := range c.model.Refused() {
+	for _, err := range c.model.Refused()[c.refusedOld:] {
 		f.breach("cluster", "a vendor would have refused a request: %v", err)
 	}
 	for _, p := range c.workers {

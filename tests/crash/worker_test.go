@@ -14,8 +14,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	commonpb "go.temporal.io/api/common/v1"
+	historypb "go.temporal.io/api/history/v1"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/protocol"
 	st "github.com/stretto/stretto/strettotest"
 )
 
@@ -42,6 +45,26 @@ func TestWorkerKilledMidStreamIsReplacedAndTheTurnCompletes(t *testing.T) {
 		assert.Len(t, c.runs("read"), 2)
 		assert.Empty(t, c.runs("write"), "its message never ended")
 	})
+}
+
+func TestASurvivorFailsADeadWorkersActivityWithoutWaitingForItsHeartbeat(t *testing.T) {
+	t.Parallel()
+	limits := quick
+	limits.RunAhead = nil
+	c := newCluster(t, setup{sqlite: true, limits: limits}.with(st.Reply{held("read"), hang}))
+	first := c.startWorker()
+	c.send("one")
+	c.awaitRun("read", 1)
+	first.kill()
+	c.release("read")
+	c.startWorker()
+	c.settle()
+
+	history, err := c.history(c.ctx, &commonpb.WorkflowExecution{WorkflowId: protocol.TurnWorkflow(scene, 1)})
+	require.NoError(t, err)
+	assert.True(t, slices.ContainsFunc(history, func(e *historypb.HistoryEvent) bool {
+		return e.GetActivityTaskFailedEventAttributes().GetFailure().GetMessage() == protocol.WorkerLost
+	}))
 }
 
 func TestCallsBehindAWriteWhoseWorkerDiedDoNotRun(t *testing.T) {

@@ -82,6 +82,7 @@ func TestACancelAtAnyStageLeavesAConversationThatWorks(t *testing.T) {
 				if stage != "streaming" {
 					r.await(stretto.EventStepFinished)
 				}
+				r.awaitStatus("/turn/1", enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING)
 				require.NoError(t, cancel(r, turn))
 				r.ends(turn, stretto.StatusCancelled)
 				r.reach(b.cancelled)

@@ -14,7 +14,6 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
-	"github.com/stretto/stretto/internal/embedded"
 )
 
 // firings creates a schedule, and returns a function that asks Temporal in which minutes it fires.
@@ -24,7 +23,7 @@ func (r *rig) firings(expression, zone string) func(from, to time.Time) []string
 	require.NoError(r, r.client.CreateSchedule(r.ctx, client.Schedule{ID: id, Conversation: r.id, Text: "go", Cron: expression, TimeZone: zone, Paused: true}))
 	return func(from, to time.Time) (times []string) {
 		resp, err := r.temporal.WorkflowService().ListScheduleMatchingTimes(r.ctx, &workflowservice.ListScheduleMatchingTimesRequest{
-			Namespace: embedded.Namespace, ScheduleId: "stretto-schedule/" + id, StartTime: timestamppb.New(from), EndTime: timestamppb.New(to),
+			Namespace: "default", ScheduleId: "stretto-schedule/" + id, StartTime: timestamppb.New(from), EndTime: timestamppb.New(to),
 		})
 		require.NoError(r, err)
 		for _, t := range resp.StartTime {

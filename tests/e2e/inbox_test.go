@@ -63,8 +63,14 @@ func TestAMessageIsKeptWithNoWorkerUpAndItsIDGivesTheSameTurn(t *testing.T) {
 
 func TestTheSweepRunsAMessageWhoseSignalWasLost(t *testing.T) {
 	r := newRig(t)
-	agent, _ := r.agent(echo)
-	r.startLimited(stretto.Limits{SweepPeriod: 500 * time.Millisecond}, agent)
+	change, _ := counter("change", write) // for which a worker that runs ahead needs the workflow too
+	agent, _ := r.agent(func(q st.Request) st.Reply {
+		if q.Step() == 0 {
+			return st.Reply{st.Call("change", args{})}
+		}
+		return echo(q)
+	}, change)
+	r.startLimited(stretto.Limits{SweepPeriod: 500 * time.Millisecond, IdleTimeout: time.Hour}, agent)
 	for _, text := range []string{"closed", "open"} { // the Conversation, when the message is stored
 		receipt, err := sqlstore.Apply(r.ctx, sqlstore.Of(r.store), engine.Accept{Ref: sqlstore.Of(r.store).Ref(r.id), Queue: r.id, Parts: []stretto.Part{{Type: stretto.PartText, Text: text}}})
 		require.NoError(t, err)

@@ -124,7 +124,7 @@ func TestAnAgentAndAToolCanHaveTheirOwnTaskQueues(t *testing.T) {
 	where := func(ctx context.Context, _ args) (string, error) { return activity.GetInfo(ctx).TaskQueue, nil }
 	agent, _ := r.agent(st.Sequence(st.Reply{st.Call("here", args{}), st.Call("there", args{})}, say("done")),
 		tool("here", read, where), tool("there", stretto.ToolOptions{TaskQueue: r.id + "-tool"}, where))
-	agent.TaskQueue = r.id + "-agent"
+	agent.TaskQueue, agent.Limits.RunAhead = r.id+"-agent", new(false) // so that each has an activity to ask
 	agent.InstructionsFor = func(ctx context.Context, _ stretto.Scope) (string, error) {
 		assert.Equal(t, agent.TaskQueue, activity.GetInfo(ctx).TaskQueue)
 		return "", nil
@@ -158,6 +158,7 @@ func TestThePluginWorksWithWorkerVersioning(t *testing.T) {
 	b.release.open()
 	assert.Equal(t, "done", r.settle(turn))
 	assert.EqualValues(t, 1, b.runs.Load())
+	r.awaitWorkflow("/turn/2")
 	assert.Equal(t, enumspb.VERSIONING_BEHAVIOR_AUTO_UPGRADE, r.describe("/turn/2").GetVersioningInfo().GetBehavior())
 }
 

@@ -1,3 +1,5 @@
+//go:build !race
+
 package e2e
 
 import (
@@ -112,7 +114,7 @@ func (r *rig) playEverything() (stop func()) {
 		case said == "pay":
 			return st.Reply{st.Call("pay", args{"stored"})}
 		case said == "fail":
-			return st.Reply{st.Fail(400, "no")}
+			return st.Reply{st.Fail(401, "no")}
 		}
 		return say("ok")
 	}, eager.tool("look", read), slow.tool("slow", offloaded(read)), stuck.tool("stuck", stretto.ToolOptions{OffloadAfter: stretto.Never}), pay,

@@ -5,6 +5,7 @@ package e2e
 import (
 	"cmp"
 	"context"
+	"flag"
 	"fmt"
 	"log"
 	"log/slog"
@@ -23,7 +24,6 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
-	"github.com/stretto/stretto/internal/embedded"
 	"github.com/stretto/stretto/model/anthropic"
 	"github.com/stretto/stretto/store"
 	"github.com/stretto/stretto/store/sqlite"
@@ -38,6 +38,8 @@ const patience = 90 * time.Second
 var (
 	address string // of the Temporal server that the tests share
 	serial  atomic.Int64
+
+	runAhead = flag.Bool("ahead", false, "turn run_ahead on in every test that does not set it")
 )
 
 func TestMain(m *testing.M) {
@@ -46,13 +48,12 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	server, err := embedded.Start(context.Background(), embedded.Options{Dir: dir, NoUI: true})
-	if err != nil {
+	var stop func() error
+	if address, stop, err = startServer(dir); err != nil {
 		log.Fatal(err)
 	}
-	address = server.Address
 	code := m.Run()
-	_ = server.Close()
+	_ = stop()
 	_ = os.RemoveAll(dir)
 	os.Exit(code)
 }
@@ -124,7 +125,7 @@ func (r *rig) startWith(opts worker.Options, sdk sdkworker.Options, register fun
 		opts.Logger = r.logger
 	}
 	opts.Temporal, opts.SearchAttributes = r.temporal, true
-	opts.Limits = opts.Limits.Or(stretto.Limits{DrainTimeout: 100 * time.Millisecond})
+	opts.Limits = opts.Limits.Or(stretto.Limits{DrainTimeout: 100 * time.Millisecond, RunAhead: runAhead})
 	plugin, err := worker.NewPlugin(opts)
 	require.NoError(r, err)
 	sdk.Plugins = append(sdk.Plugins, plugin)

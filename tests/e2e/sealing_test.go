@@ -83,6 +83,7 @@ func TestRepeatedForeignAndLateSealsStartNothingTwice(t *testing.T) {
 	r.start(agent)
 	turn := r.send("go")
 	r.reach(b.started)
+	r.awaitWorkflow("/turn/1")
 	seal := func(attempt, n int) {
 		require.NoError(t, r.temporal.SignalWorkflow(r.ctx, r.workflowID("/turn/1"), "", protocol.SignalSeal, protocol.Seal{
 			Step: 1, Attempt: attempt, First: 1, Width: 8, Calls: []protocol.Call{{Call: order.Call{Class: order.Read}, N: n}},

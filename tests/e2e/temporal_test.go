@@ -30,6 +30,12 @@ func (r *rig) describe(suffix string) *workflowpb.WorkflowExecutionInfo {
 	return described.GetWorkflowExecutionInfo()
 }
 
+// awaitWorkflow is for a test that has seen work begin, which with run_ahead may be before its workflow.
+func (r *rig) awaitWorkflow(suffix string) {
+	r.Helper()
+	r.eventually(r.workflowID(suffix)+" has had a task", func() bool { return r.describe(suffix).GetHistoryLength() >= 4 })
+}
+
 func (r *rig) awaitStatus(suffix string, status enumspb.WorkflowExecutionStatus) {
 	r.Helper()
 	r.eventually(fmt.Sprintf("%s is %s", r.workflowID(suffix), status), func() bool { return r.describe(suffix).GetStatus() == status })
@@ -64,6 +70,7 @@ func (r *rig) history(id, run string) (events []*historypb.HistoryEvent) {
 
 func (r *rig) status(suffix string) (status map[string]any) {
 	r.Helper()
+	r.awaitWorkflow(suffix)
 	value, err := r.temporal.QueryWorkflow(r.ctx, r.workflowID(suffix), "", "status")
 	require.NoError(r, err)
 	require.NoError(r, value.Get(&status))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"os"
@@ -38,13 +39,14 @@ func (a *app) loadAgents() (file *agentsfile.File, err error) {
 	for i, agent := range file.Agents {
 		file.Agents[i].Dispatch = cmp.Or(stretto.Dispatch(a.dispatch), agent.Dispatch)
 	}
-	file.Limits = a.Limits.Or(file.Limits)
+	file.Limits = a.Limits.Or(file.Limits).Or(stretto.Limits{RunAhead: new(true)})
 
 	content, _ := os.ReadFile(a.Agents)
 	dir, _ := os.Getwd()
 	host, _ := os.Hostname()
 	path, _ := filepath.Abs(a.Agents)
-	digest := sha256.Sum256(fmt.Append(content, []any{path, dir, host, a.model, a.dispatch, file.Limits}))
+	limits, _ := json.Marshal(file.Limits)
+	digest := sha256.Sum256(fmt.Append(content, []any{path, dir, host, a.model, a.dispatch, limits}))
 	a.agentsMark = fmt.Sprintf("#%x", digest[:4])
 	return file, nil
 }

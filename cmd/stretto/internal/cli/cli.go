@@ -34,7 +34,7 @@ type app struct {
 	cleanups []func()
 	// interrupt counts as the first signal, for a Ctrl-C that arrived as a key.
 	interrupt func()
-	// agentsMark ends a worker's identity. It is the same for processes that
+	// agentsMark is part of a worker's identity. It is the same for processes that
 	// have loaded the same agents in the same folder.
 	agentsMark string
 }

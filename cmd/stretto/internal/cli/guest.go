@@ -177,7 +177,7 @@ func (g *guest) lastingWorkers(ctx context.Context) (found, alike bool) {
 	alike = g.file != nil
 	for _, p := range described.GetPollers() {
 		if !strings.HasPrefix(p.GetIdentity(), guestIdentity) {
-			found, alike = true, alike && strings.HasSuffix(p.GetIdentity(), g.app.agentsMark)
+			found, alike = true, alike && strings.Contains(p.GetIdentity(), g.app.agentsMark)
 		}
 	}
 	return found, alike
