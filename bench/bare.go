@@ -26,8 +26,8 @@ func (b bareLoop) register(r sdkworker.Registry) {
 	r.RegisterActivityWithOptions(b.call, activity.RegisterOptions{Name: "bare.Tool"})
 }
 
-func (g *rig) askBare(ctx context.Context, text string) error {
-	execution, err := g.temporal.ExecuteWorkflow(ctx, sdkclient.StartWorkflowOptions{ID: g.newID(), TaskQueue: queue}, "bare.Turn", text)
+func (g *rig) askBare(ctx context.Context, id, text string) error {
+	execution, err := g.temporal.ExecuteWorkflow(ctx, sdkclient.StartWorkflowOptions{ID: id, TaskQueue: g.queue}, "bare.Turn", text)
 	if err != nil {
 		return err
 	}

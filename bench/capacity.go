@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/bench/internal/results"
 	"github.com/stretto/stretto/client"
 	"github.com/stretto/stretto/internal/routine"
 	st "github.com/stretto/stretto/strettotest"
@@ -28,10 +27,9 @@ type capacityBench struct {
 	length, window         time.Duration
 
 	*rig
-	worker  *child
-	open    atomic.Int64 // streams
-	figures samples
-	order   []results.Measure
+	worker *child
+	open   atomic.Int64 // streams
+	figures
 }
 
 func capacity(flags *flag.FlagSet) measure {
@@ -61,10 +59,7 @@ func (b *capacityBench) measure(ctx context.Context, r *run) error {
 			}
 		}
 	}
-	s := map[string]results.Summary{}
-	for _, m := range b.order {
-		s[m.Name] = r.Add(m.Name, m.Unit, b.figures.of(m.Name)...)
-	}
+	s := b.report(r)
 	if b.only != "waiting" {
 		r.AtLeast("turns streaming at once", s[streamsOpen].Min, float64(b.streams))
 		r.AtMost("streaming turns that failed", s[streamsFailed].Max, 0)
@@ -82,13 +77,6 @@ func (b *capacityBench) measure(ctx context.Context, r *run) error {
 	return nil
 }
 
-func (b *capacityBench) record(name, unit string, v float64) {
-	if len(b.figures.of(name)) == 0 {
-		b.order = append(b.order, results.Measure{Name: name, Unit: unit})
-	}
-	b.figures.add(name, v)
-}
-
 // deploy runs one half on a new deployment with a warm worker.
 func (b *capacityBench) deploy(ctx context.Context, kind string, half func(context.Context) error) (err error) {
 	// The worker counts with a codec, so its clients need one too.
@@ -96,7 +84,7 @@ func (b *capacityBench) deploy(ctx context.Context, kind string, half func(conte
 		return err
 	}
 	defer b.close()
-	text := tokens(b.tokenCount(), b.rate, nil)
+	text := tokens(b.tokenCount(), b.rate)
 	baseURL := b.serve(func(r st.Request) st.Reply {
 		switch r.LastUserText() {
 		case openPrompt:
@@ -109,7 +97,7 @@ func (b *capacityBench) deploy(ctx context.Context, kind string, half func(conte
 		}
 		return lookups(r, 1, 1)
 	})
-	if b.worker, err = b.startSelf(childWorker, "-address", b.address, "-store", kind, "-source", b.source, "-model", baseURL); err != nil {
+	if b.worker, err = b.startWorker(childWorker, "-model", baseURL); err != nil {
 		return err
 	}
 	if _, err := b.read(ctx, false); err != nil {

@@ -15,14 +15,16 @@ import (
 )
 
 const (
-	childServer = "child-server"
-	childWorker = "child-worker"
+	childServer  = "child-server"
+	childWorker  = "child-worker"
+	childSleeper = "child-sleeper"
 )
 
 // child is a process that answers JSON-RPC, and exits when its input ends.
 type child struct {
-	name string
-	rpc  *rpc.Client
+	name    string
+	rpc     *rpc.Client
+	process *os.Process
 }
 
 type pipes struct {
@@ -36,6 +38,20 @@ func (g *rig) startSelf(args ...string) (*child, error) {
 		return nil, err
 	}
 	return g.startChild(args[0], exec.Command(self, args...))
+}
+
+// startWorker starts a child that joins this deployment with [rigOfParent].
+func (g *rig) startWorker(args ...string) (*child, error) {
+	return g.startSelf(append(args, "-address", g.address, "-store", g.kind, "-source", g.source, "-queue", g.queue)...)
+}
+
+func rigOfParent(flags *flag.FlagSet) *rig {
+	g := &rig{}
+	flags.StringVar(&g.address, "address", "", "Temporal's")
+	flags.StringVar(&g.kind, "store", "", "the kind of store")
+	flags.StringVar(&g.source, "source", "", "the store's path or URL")
+	flags.StringVar(&g.queue, "queue", "", "the task queue")
+	return g
 }
 
 func (g *rig) startChild(name string, cmd *exec.Cmd) (*child, error) {
@@ -57,7 +73,7 @@ func (g *rig) startChild(name string, cmd *exec.Cmd) (*child, error) {
 		defer kill.Stop()
 		_ = cmd.Wait() // a child that failed has failed a call
 	})
-	return &child{name, jsonrpc.NewClient(pipes{out, in})}, nil
+	return &child{name, jsonrpc.NewClient(pipes{out, in}), cmd.Process}, nil
 }
 
 func (c *child) call(ctx context.Context, request, response any) error {
@@ -70,6 +86,18 @@ func (c *child) call(ctx context.Context, request, response any) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// ask has another runtime play a turn, and returns its milliseconds by that runtime's clock.
+func (c *child) ask(ctx context.Context, text string) (float64, error) {
+	var reply struct {
+		MS   float64
+		Text string
+	}
+	if err := c.call(ctx, text, &reply); err != nil {
+		return 0, err
+	}
+	return reply.MS, checkAnswer(reply.Text)
 }
 
 // handler is the child's side of call.

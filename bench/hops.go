@@ -114,7 +114,7 @@ func (b *hopsBench) register(r sdkworker.Registry) {
 }
 
 func (b *hopsBench) bare(ctx context.Context, g *rig) error {
-	execution, err := g.temporal.ExecuteWorkflow(ctx, sdkclient.StartWorkflowOptions{ID: g.newID(), TaskQueue: queue}, "bare.Hops", b.steps)
+	execution, err := g.temporal.ExecuteWorkflow(ctx, sdkclient.StartWorkflowOptions{ID: g.newID(), TaskQueue: g.queue}, "bare.Hops", b.steps)
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"flag"
-	"fmt"
 	"time"
 
 	"github.com/stretto/stretto"
@@ -27,7 +26,7 @@ type latencyBench struct {
 	*rig
 	model     stretto.Model
 	times     samples
-	written   []stamp // by token
+	stream    *timedStream
 	cancelled stamp
 	holding   chan struct{}
 	// When each context ended.
@@ -47,7 +46,7 @@ func (b *latencyBench) measure(ctx context.Context, r *run) (err error) {
 		return err
 	}
 	defer b.close()
-	b.written = make([]stamp, b.tokens)
+	b.stream = newTimedStream(streamPrompt, b.tokens, &b.times)
 	b.model = adapter(b.serve(b.script))
 	hold := stretto.NewTool("hold", "Waits to be cancelled.", func(ctx context.Context, _ key) (string, error) {
 		b.holding <- struct{}{}
@@ -63,7 +62,10 @@ func (b *latencyBench) measure(ctx context.Context, r *run) (err error) {
 	}
 	b.times.reset()
 	for range r.repeat {
-		parts := []func(context.Context) error{b.readEvents, b.readAdapter}
+		parts := []func(context.Context) error{
+			func(ctx context.Context) error { return b.stream.readEvents(ctx, b.rig) },
+			func(ctx context.Context) error { return b.stream.readAdapter(ctx, b.model) },
+		}
 		for range b.cancels {
 			parts = append(parts, b.cancelTurn, b.cancelAdapter)
 		}
@@ -87,59 +89,12 @@ func (b *latencyBench) measure(ctx context.Context, r *run) (err error) {
 
 func (b *latencyBench) script(r st.Request) st.Reply {
 	if r.LastUserText() != holdPrompt {
-		return tokens(b.tokens, b.rate, func(i int) { b.written[i].set(context.Background()) })
+		return b.stream.reply(b.rate, func(context.Context) {})
 	}
 	return st.Reply{st.Call("hold", key{}), st.Do(func(ctx context.Context) {
 		<-ctx.Done()
 		b.streamDone <- time.Now()
 	})}
-}
-
-// arrived times each token of a delta, which may hold several, and returns how many have now been read.
-func (b *latencyBench) arrived(name string, read int, delta string) int {
-	for end := min(read+len(delta)/len(token), b.tokens); read < end; read++ {
-		b.times.add(name, b.written[read].since())
-	}
-	return read
-}
-
-func (b *latencyBench) checkRead(read int) error {
-	if read != b.tokens {
-		return fmt.Errorf("read %d of %d tokens", read, b.tokens)
-	}
-	return nil
-}
-
-func (b *latencyBench) readEvents(ctx context.Context) error {
-	turn, err := b.client.Send(ctx, b.newID(), client.Message{Text: streamPrompt})
-	if err != nil {
-		return err
-	}
-	read := 0
-	for e, err := range turn.Events(ctx) {
-		switch {
-		case err != nil:
-			return err
-		case e.Type == stretto.EventTextDiscarded:
-			return fmt.Errorf("the stream failed: %s", e.Error)
-		case e.Type == stretto.EventText:
-			read = b.arrived(tokenToReader, read, e.Text)
-		}
-	}
-	return b.checkRead(read)
-}
-
-func (b *latencyBench) readAdapter(ctx context.Context) error {
-	read := 0
-	for chunk, err := range b.model.Stream(ctx, stretto.ModelRequest{Messages: prompt(streamPrompt)}) {
-		if err != nil {
-			return err
-		}
-		if chunk.Kind == stretto.ChunkDelta {
-			read = b.arrived(tokenToAdapter, read, chunk.Part.Text)
-		}
-	}
-	return b.checkRead(read)
 }
 
 // cancelTurn cancels a turn whose stream is open and whose tool is running.

@@ -31,10 +31,16 @@ type command struct {
 }
 
 var commands = []command{
-	{"workloads", "16 workloads from send to answer, by dispatch mode and against other runtimes", benchmark(1, workloads)},
+	{"workloads", "16 workloads from send to answer, by dispatch mode and against other runtimes", benchmark(5, workloads)},
+	{"distant", "four dependent reads with Temporal far away, against other runtimes", benchmark(5, distant)},
+	{"trips", "round trips to a distant PostgreSQL in each hop of that turn", benchmark(5, trips)},
 	{"hops", "seal to tool start, and last result to next request", benchmark(20, hops)},
 	{"latency", "token to reader, and cancel to context done", benchmark(5, latency)},
 	{"throughput", "turns per second when saturated", benchmark(3, throughput)},
+	{"streams", "token to reader, and notifications, with many streams on PostgreSQL", benchmark(3, streams)},
+	{"actions", "what a turn, and a minute of streaming, ask of Temporal", benchmark(3, actions)},
+	{"recovery", "how soon a turn goes on after its worker is killed or frozen", benchmark(3, recovery)},
+	{"burst", "many sends at once, and the outcomes of their writes", benchmark(1, burst)},
 	{"capacity", "many turns streaming, and many waiting on approval", benchmark(1, capacity)},
 	{"scaling", "steps, turns and calls at 1× and 10×", benchmark(3, scaling)},
 	{"coldstart", "the built `stretto run` in an empty data folder", benchmark(10, coldstart)},
@@ -42,6 +48,7 @@ var commands = []command{
 	{"model", "serve the workloads' scripted model, to try another runtime or -live on it", serveModel},
 	{childServer, "", serveTemporal},
 	{childWorker, "", serveWorker},
+	{childSleeper, "", serveSleeper},
 }
 
 func main() {
@@ -98,6 +105,12 @@ type run struct {
 	*results.Report
 	repeat int
 	store  string
+}
+
+// onlyPostgres is the store of a benchmark that has no meaning on another.
+func (r *run) onlyPostgres() string {
+	r.Flags["store"] = onPostgres
+	return onPostgres
 }
 
 type measure func(context.Context, *run) error

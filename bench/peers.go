@@ -7,8 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-
-	"github.com/stretto/stretto/bench/internal/workload"
 )
 
 const (
@@ -56,25 +54,19 @@ func (p *peers) install(ctx context.Context) error {
 	return nil
 }
 
-func (p *peers) start(g *rig, baseURL string) (contenders []contender, _ error) {
+var peerScripts = map[string]string{eagerPeer: "anthropic.js", durablePeer: "temporal.js"}
+
+// start starts the named peers, if peers are enabled. The address is Temporal's.
+func (p *peers) start(g *rig, baseURL, address string, names ...string) (contenders []contender, _ error) {
 	if !p.enabled {
 		return nil, nil
 	}
-	for _, peer := range []struct{ name, script string }{{eagerPeer, "anthropic.js"}, {durablePeer, "temporal.js"}} {
-		process, err := g.startChild(peer.name, exec.Command(p.node, filepath.Join(p.dir, peer.script), baseURL, g.address))
+	for _, name := range names {
+		process, err := g.startChild(name, exec.Command(p.node, filepath.Join(p.dir, peerScripts[name]), baseURL, address))
 		if err != nil {
 			return nil, err
 		}
-		contenders = append(contenders, contender{peer.name, func(ctx context.Context, w workload.Workload) (float64, error) {
-			var reply struct {
-				MS   float64
-				Text string
-			}
-			if err := process.call(ctx, w.Prompt(), &reply); err != nil {
-				return 0, err
-			}
-			return reply.MS, checkAnswer(reply.Text)
-		}})
+		contenders = append(contenders, contender{name, func(ctx context.Context, t task) (float64, error) { return process.ask(ctx, t.prompt) }})
 	}
 	return contenders, nil
 }

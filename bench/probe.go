@@ -50,10 +50,7 @@ func newProbe() *probe { return &probe{counts: map[string]int64{}, slots: map[st
 
 // serveWorker is the worker of the capacity benchmark. It answers with a reading, with memory if asked.
 func serveWorker(flags *flag.FlagSet) func(context.Context) error {
-	g := &rig{}
-	flags.StringVar(&g.address, "address", "", "Temporal's")
-	flags.StringVar(&g.kind, "store", "", "the kind of store")
-	flags.StringVar(&g.source, "source", "", "the store's path or URL")
+	g := rigOfParent(flags)
 	baseURL := flags.String("model", "", "the scripted model's URL")
 	return func(ctx context.Context) error {
 		defer g.close()

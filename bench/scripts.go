@@ -61,14 +61,10 @@ func checkResults(r st.Request, calls int) st.Reply {
 
 const token = "word "
 
-// tokens streams n tokens at a rate per second. Before, if given, runs just ahead of each one's write.
-func tokens(n, rate int, before func(i int)) (reply st.Reply) {
+// tokens streams n tokens at a rate per second.
+func tokens(n, rate int) (reply st.Reply) {
 	for i := range n {
-		reply = append(reply, st.At(time.Duration(i+1)*time.Second/time.Duration(rate)))
-		if before != nil {
-			reply = append(reply, st.Do(func(context.Context) { before(i) }))
-		}
-		reply = append(reply, st.Text(token))
+		reply = append(reply, st.At(time.Duration(i+1)*time.Second/time.Duration(rate)), st.Text(token))
 	}
 	return reply
 }

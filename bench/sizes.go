@@ -6,6 +6,7 @@ import (
 
 	_ "github.com/jackc/pgx/v5/stdlib"
 	enumspb "go.temporal.io/api/enums/v1"
+	historypb "go.temporal.io/api/history/v1"
 	_ "modernc.org/sqlite"
 
 	"github.com/stretto/stretto/internal/protocol"
@@ -17,25 +18,33 @@ func (g *rig) historyBytes(ctx context.Context, conversation string, turns int) 
 	for turn := range turns {
 		ids = append(ids, protocol.TurnWorkflow(conversation, turn+1))
 	}
-	if err := g.temporal.GetWorkflow(ctx, ids[turns-1], "").Get(ctx, nil); err != nil {
+	if err := g.awaitClosed(ctx, ids[turns-1]); err != nil {
 		return 0, err
 	}
 	for _, id := range append(ids, protocol.ConversationWorkflow(conversation)) {
-		for runID, latest := "", true; latest || runID != ""; latest = false {
-			events := g.temporal.GetWorkflowHistory(ctx, id, runID, false, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
-			for runID = ""; events.HasNext(); {
-				e, err := events.Next()
-				if err != nil {
-					return 0, err
-				}
-				total += e.Size()
-				if started := e.GetWorkflowExecutionStartedEventAttributes(); started != nil {
-					runID = started.GetContinuedExecutionRunId()
-				}
-			}
+		if err := g.eachEvent(ctx, id, func(e *historypb.HistoryEvent) { total += e.Size() }); err != nil {
+			return 0, err
 		}
 	}
 	return total, nil
+}
+
+// eachEvent reads the history of a workflow's latest run, and of those that it continues.
+func (g *rig) eachEvent(ctx context.Context, id string, fn func(*historypb.HistoryEvent)) error {
+	for runID, latest := "", true; latest || runID != ""; latest = false {
+		events := g.temporal.GetWorkflowHistory(ctx, id, runID, false, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
+		for runID = ""; events.HasNext(); {
+			e, err := events.Next()
+			if err != nil {
+				return err
+			}
+			fn(e)
+			if started := e.GetWorkflowExecutionStartedEventAttributes(); started != nil {
+				runID = started.GetContinuedExecutionRunId()
+			}
+		}
+	}
+	return nil
 }
 
 // storedBytes sums the values in all the store's tables. The size of its files moves only by whole pages.

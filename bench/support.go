@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/stretto/stretto/bench/internal/results"
 	"github.com/stretto/stretto/internal/routine"
 )
 
@@ -39,6 +40,25 @@ func each(ctx context.Context, n, atOnce int, fn func(ctx context.Context, i int
 		group.Go(func() error { return fn(running, i) })
 	}
 	return cmp.Or(group.Wait(), context.Cause(ctx))
+}
+
+// stagger keeps lanes from starting together. It is no multiple of the scripts' round figures.
+const stagger = 370 * time.Millisecond
+
+// inLanes is each with staggered starts, for work that mostly sleeps.
+func inLanes(ctx context.Context, n, lanes int, fn func(ctx context.Context, i int) error) error {
+	starts := time.NewTicker(stagger)
+	defer starts.Stop()
+	return each(ctx, n, lanes, func(ctx context.Context, i int) error {
+		// The turn before may still be closing its workflow.
+		if err := routine.Sleep(ctx, 100*time.Millisecond); err != nil {
+			return err
+		}
+		if _, err := receive(ctx, starts.C, "a lane's start"); err != nil {
+			return err
+		}
+		return fn(ctx, i)
+	})
 }
 
 // quiesce waits, for up to 5 s, until this process has done the work that it
@@ -78,6 +98,27 @@ func (s *samples) reset() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.values = nil
+}
+
+// figures are samples that are reported in the order in which they first came.
+type figures struct {
+	samples
+	order []results.Measure
+}
+
+func (f *figures) record(name, unit string, v float64) {
+	if len(f.of(name)) == 0 {
+		f.order = append(f.order, results.Measure{Name: name, Unit: unit})
+	}
+	f.add(name, v)
+}
+
+func (f *figures) report(r *run) map[string]results.Summary {
+	summaries := map[string]results.Summary{}
+	for _, m := range f.order {
+		summaries[m.Name] = r.Add(m.Name, m.Unit, f.of(m.Name)...)
+	}
+	return summaries
 }
 
 // stamp passes an instant from one goroutine to another.

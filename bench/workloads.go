@@ -16,11 +16,7 @@ import (
 	"github.com/stretto/stretto/internal/routine"
 )
 
-const (
-	// stagger keeps lanes from starting together. It is no multiple of the workloads' round figures.
-	stagger = 370 * time.Millisecond
-	warmUps = 5
-)
+const warmUps = 5
 
 // errStrayed is a turn that made other calls than its workload's, which a live model may.
 var errStrayed = errors.New("the model did not make the workload's calls in one message")
@@ -28,24 +24,39 @@ var errStrayed = errors.New("the model did not make the workload's calls in one 
 // contender is a runtime in one mode. It returns the milliseconds from send to answer.
 type contender struct {
 	name string
-	play func(context.Context, workload.Workload) (float64, error)
+	play func(context.Context, task) (float64, error)
 }
+
+// task is a prompt, and the calls and requests that it must lead to.
+type task struct {
+	prompt          string
+	calls, requests int
+}
+
+func taskOf(w workload.Workload) task { return task{w.Prompt(), len(w.Calls), 2} }
+
+var work = stretto.NewTool(workload.Tool, workload.Description, func(ctx context.Context, in workload.Arguments) (string, error) {
+	return workload.Result, routine.Sleep(ctx, time.Duration(in.MS)*time.Millisecond)
+}, stretto.ToolOptions{Effect: stretto.Read, OffloadAfter: time.Minute}) // the slowest call takes 12 s
 
 func modeName(mode stretto.Dispatch) string { return "Stretto " + string(mode) }
 
 type workloadsBench struct {
 	*run
-	modes, only   string
-	lanes         int
-	live, baseURL string
-	peers         peers
+	modes, only    string
+	lanes          int
+	ahead, gapless bool
+	live, baseURL  string
+	peers          peers
 }
 
 func workloads(flags *flag.FlagSet) measure {
 	b := &workloadsBench{}
 	flags.StringVar(&b.modes, "modes", "eager,parallel,sequential", "the dispatch modes to play")
 	flags.StringVar(&b.only, "only", "", "play only these workloads, as in analytics,search")
-	flags.IntVar(&b.lanes, "lanes", 1, "how many to play at once, with staggered starts")
+	flags.IntVar(&b.lanes, "lanes", 10, "how many to play at once, with staggered starts")
+	flags.BoolVar(&b.ahead, "run-ahead", true, "turn run_ahead on")
+	flags.BoolVar(&b.gapless, "no-gap", false, "close each call as the next opens, and play only eager and the eager peer")
 	flags.StringVar(&b.live, "live", "", "use this vendor's `PROVIDER/MODEL` instead of the scripted model; it spends tokens")
 	flags.StringVar(&b.baseURL, "base-url", "", "the `url` of -live's provider, if not its usual one")
 	b.peers.declare(flags)
@@ -64,6 +75,14 @@ func (b *workloadsBench) measure(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	peers := []string{eagerPeer, durablePeer}
+	if b.gapless {
+		b.modes, b.peers.enabled, peers = string(stretto.Eager), true, peers[:1]
+		b.Flags["modes"], b.Flags["peers"] = b.modes, "true"
+		for i, w := range selected {
+			selected[i] = w.Gapless()
+		}
+	}
 	model, err := b.prepare(ctx)
 	if err != nil {
 		return err
@@ -77,11 +96,11 @@ func (b *workloadsBench) measure(ctx context.Context) error {
 	if model == nil {
 		model = adapter(baseURL)
 	}
-	contenders, err := g.startModes(model, list(b.modes))
+	contenders, err := g.startModes(model, list(b.modes), b.ahead)
 	if err != nil {
 		return err
 	}
-	others, err := b.peers.start(g, baseURL)
+	others, err := b.peers.start(g, baseURL, g.address, peers...)
 	if err != nil {
 		return err
 	}
@@ -100,7 +119,7 @@ func (b *workloadsBench) measure(ctx context.Context) error {
 func (b *workloadsBench) prepare(ctx context.Context) (stretto.Model, error) {
 	switch {
 	case b.live != "" && b.peers.enabled:
-		return nil, errors.New("-peers needs the scripted model; leave out -live")
+		return nil, errors.New("-peers and -no-gap need the scripted model; leave out -live")
 	case b.live != "":
 		return liveModel(b.live, b.baseURL)
 	case b.baseURL != "":
@@ -109,27 +128,25 @@ func (b *workloadsBench) prepare(ctx context.Context) (stretto.Model, error) {
 	return nil, b.peers.install(ctx)
 }
 
-func (g *rig) startModes(model stretto.Model, modes []string) (contenders []contender, _ error) {
-	work := stretto.NewTool(workload.Tool, workload.Description, func(ctx context.Context, in workload.Arguments) (string, error) {
-		return workload.Result, routine.Sleep(ctx, time.Duration(in.MS)*time.Millisecond)
-	}, stretto.ToolOptions{Effect: stretto.Read, OffloadAfter: time.Minute}) // the slowest call takes 12 s
-
+func (g *rig) startModes(model stretto.Model, modes []string, ahead bool) (contenders []contender, _ error) {
 	var agents []stretto.Agent
 	for _, name := range modes {
 		mode := stretto.Dispatch(name)
 		agents = append(agents, stretto.Agent{Name: name, Model: model, Tools: []stretto.Tool{work}, Dispatch: mode})
-		contenders = append(contenders, contender{modeName(mode), func(ctx context.Context, w workload.Workload) (float64, error) {
-			return g.playWorkload(ctx, name, w)
-		}})
+		contenders = append(contenders, g.contender(modeName(mode), name))
 	}
-	if err := g.work(stretto.Limits{}, nil, agents...); err != nil {
+	if err := g.work(stretto.Limits{RunAhead: &ahead}, nil, agents...); err != nil {
 		return nil, fmt.Errorf("starting an agent for each of -modes: %w", err)
 	}
 	return contenders, nil
 }
 
-func (g *rig) playWorkload(ctx context.Context, agent string, w workload.Workload) (float64, error) {
-	id, message := g.newID(), client.Message{Text: w.Prompt(), Agent: agent}
+func (g *rig) contender(name, agent string) contender {
+	return contender{name, func(ctx context.Context, t task) (float64, error) { return g.play(ctx, agent, t) }}
+}
+
+func (g *rig) play(ctx context.Context, agent string, t task) (float64, error) {
+	id, message := g.newID(), client.Message{Text: t.prompt, Agent: agent}
 	start := time.Now()
 	turn, err := g.client.Send(ctx, id, message)
 	if err != nil {
@@ -151,8 +168,8 @@ func (g *rig) playWorkload(ctx context.Context, agent string, w workload.Workloa
 			calls++
 		}
 	}
-	if calls != len(w.Calls) || attempts != 2 {
-		return 0, fmt.Errorf("%w: %d of %d calls, %d requests", errStrayed, calls, len(w.Calls), attempts)
+	if calls != t.calls || attempts != t.requests {
+		return 0, fmt.Errorf("%w: %d of %d calls, %d requests", errStrayed, calls, t.calls, attempts)
 	}
 	return took, nil
 }
@@ -163,7 +180,7 @@ func (b *workloadsBench) warmUp(ctx context.Context, contenders []contender) err
 		rounds = 1
 	}
 	for _, c := range slices.Repeat(contenders, rounds) {
-		if _, err := c.play(ctx, workload.WarmUp); err != nil && !errors.Is(err, errStrayed) {
+		if _, err := c.play(ctx, taskOf(workload.WarmUp)); err != nil && !errors.Is(err, errStrayed) {
 			return fmt.Errorf("warming up %s: %w", c.name, err)
 		}
 	}
@@ -173,20 +190,11 @@ func (b *workloadsBench) warmUp(ctx context.Context, contenders []contender) err
 
 // play interleaves the contenders, so that a slow spell of the machine falls on all of them.
 func (b *workloadsBench) play(ctx context.Context, selected []workload.Workload, contenders []contender) error {
-	starts := time.NewTicker(stagger)
-	defer starts.Stop()
 	var times samples
 	total := b.repeat * len(selected) * len(contenders)
-	err := each(ctx, total, b.lanes, func(ctx context.Context, i int) error {
+	err := inLanes(ctx, total, b.lanes, func(ctx context.Context, i int) error {
 		c, w := contenders[i%len(contenders)], selected[i/len(contenders)%len(selected)]
-		// The turn before may still be closing its workflow.
-		if err := routine.Sleep(ctx, 100*time.Millisecond); err != nil {
-			return err
-		}
-		if _, err := receive(ctx, starts.C, "a lane's start"); err != nil {
-			return err
-		}
-		took, err := c.play(ctx, w)
+		took, err := c.play(ctx, taskOf(w))
 		switch {
 		case b.live != "" && errors.Is(err, errStrayed):
 			progress("%d/%d %s, %s: left out: %v", i+1, total, w.Name, c.name, err)
@@ -251,12 +259,15 @@ func (b *workloadsBench) judge() {
 	switch {
 	case ours.N == 0:
 		return
+	case b.gapless:
+		b.AtMost("eager over the eager peer, median", 1/results.Summarize(overEager.of(eagerPeer)).Median, 1.005)
+		return
 	case b.store == onPostgres:
 		b.AtMost("eager over ideal, median", ours.Median, 1.03)
 		return
 	}
-	b.AtMost("eager over ideal, median", ours.Median, 1.015)
-	b.AtMost("eager over ideal, worst", ours.Max, 1.04)
+	b.AtMost("eager over ideal, median", ours.Median, 1.005)
+	b.AtMost("eager over ideal, worst", ours.Max, 1.015)
 	if s := results.Summarize(overEager.of(modeName(stretto.Parallel))); s.N > 0 {
 		b.AtLeast("speed-up over parallel, median", s.Median, 1.28)
 	}

@@ -12,7 +12,7 @@ import { work } from './tool.js';
 
 Runtime.install({ logger: new DefaultLogger('ERROR') });
 
-const taskQueue = 'peer';
+const taskQueue = `peer-${randomUUID()}`; // several peers may share the server
 const worker = await Worker.create({
   connection: await NativeConnection.connect({ address }),
   taskQueue,

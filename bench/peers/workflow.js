@@ -17,7 +17,7 @@ export async function turn(prompt) {
     prompt,
     maxOutputTokens: 1024,
     tools: { work: tool({ description, inputSchema, execute: (input) => activities.work(input) }) },
-    stopWhen: stepCountIs(2),
+    stopWhen: stepCountIs(5),
   });
   return text;
 }

@@ -68,6 +68,17 @@ func Load(names ...string) ([]Workload, error) {
 	return slices.DeleteFunc(file.Workloads, func(w Workload) bool { return !slices.Contains(names, w.Name) }), nil
 }
 
+// Gapless closes each call as the next one opens, and the last as the message
+// ends. A runtime then gains nothing by sealing a call at its own end.
+func (w Workload) Gapless() Workload {
+	w.Calls, w.Ideal = slices.Clone(w.Calls), w.Stream
+	next := w.Stream
+	for i, c := range slices.Backward(w.Calls) {
+		w.Calls[i].Closes, w.Ideal, next = next, max(w.Ideal, next+c.Runs), c.Opens
+	}
+	return w
+}
+
 // Prompt picks the workload from a [Script], and asks a live model for the same calls.
 func (w Workload) Prompt() string {
 	var times []string

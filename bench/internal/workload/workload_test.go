@@ -25,6 +25,12 @@ func TestIdealIsTheLaterOfTheStreamAndTheLastTool(t *testing.T) {
 	}
 }
 
+func TestAGaplessWorkloadClosesEachCallAsTheNextOpens(t *testing.T) {
+	w := Workload{Stream: 100, Ideal: 120, Calls: []Call{{0, 20, 100}, {50, 70, 10}}}
+	assert.Equal(t, Workload{Stream: 100, Ideal: 150, Calls: []Call{{0, 50, 100}, {50, 100, 10}}}, w.Gapless())
+	assert.Equal(t, 20, w.Calls[0].Closes)
+}
+
 func TestLoadSelectsByNameAndRefusesAnUnknownOne(t *testing.T) {
 	some, err := Load("search")
 	require.NoError(t, err)

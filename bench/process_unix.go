@@ -3,6 +3,7 @@
 package main
 
 import (
+	"os"
 	"syscall"
 	"time"
 )
@@ -13,3 +14,5 @@ func cpuTime() time.Duration {
 	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &u) // fails only for bad arguments
 	return time.Duration(u.Utime.Nano() + u.Stime.Nano())
 }
+
+func freeze(p *os.Process) error { return p.Signal(syscall.SIGSTOP) }

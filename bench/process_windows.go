@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+	"os"
 	"syscall"
 	"time"
 )
@@ -12,4 +14,8 @@ func cpuTime() time.Duration {
 	_ = syscall.GetProcessTimes(self, &created, &exited, &kernel, &user) // fails only for a bad handle
 	ticks := func(t syscall.Filetime) int64 { return int64(t.HighDateTime)<<32 | int64(t.LowDateTime) }
 	return time.Duration(ticks(kernel)+ticks(user)) * 100
+}
+
+func freeze(*os.Process) error {
+	return errors.New("a process cannot be frozen on Windows; use -faults kill")
 }
