@@ -63,7 +63,7 @@ func (w *instance) join(ctx context.Context) error {
 	notice := opts.Limits.DeadWorkerTimeout * 7 / 10
 	own := sqlstore.Lease{Worker: w.id, Queue: w.queue, Timeout: notice, Version: protocol.LatestVersion}
 	w.lease = &lease.Keeper{Store: w.store, Own: own, Logger: opts.Logger}
-	w.lease.Lapsed = (&rescue.Rescuer{Temporal: opts.Temporal, Store: plain, Logger: opts.Logger, Leases: w.lease.Leases}).Rescue
+	w.lease.Gone = (&rescue.Rescuer{Temporal: opts.Temporal, Store: plain, Logger: opts.Logger, Leases: w.lease.Leases}).Rescue
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	others, err := w.store.Join(ctx, own, engine.NewCatalog(opts.Agents, opts.Limits))

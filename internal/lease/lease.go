@@ -24,8 +24,8 @@ type Keeper struct {
 	Store  *sqlstore.Store
 	Own    sqlstore.Lease
 	Logger *slog.Logger
-	// Lapsed, if set, is run for each lease that this keeper ends, until Keep returns.
-	Lapsed func(context.Context, sqlstore.Lease)
+	// Gone is run, until Keep returns, for each lease that this keeper ends or is to see off.
+	Gone func(context.Context, sqlstore.Lease)
 
 	all    atomic.Pointer[[]sqlstore.Lease]
 	common atomic.Int64
@@ -81,6 +81,7 @@ func (k *Keeper) Keep(ctx context.Context) {
 	)
 	defer rescues.Wait()
 	for last, down := time.Now(), false; ; {
+		before := k.Leases()
 		all, err := k.renew(ctx)
 		switch {
 		case ctx.Err() != nil:
@@ -90,11 +91,14 @@ func (k *Keeper) Keep(ctx context.Context) {
 		case err == nil && down:
 			k.Logger.Info("The store is back")
 		}
-		now := time.Now()
+		now, gone := time.Now(), seenOff(k.Own.Worker, before, all)
 		for _, l := range w.observe(all, err == nil, min(now.Sub(last), 2*period)) {
-			if k.end(ctx, l) && k.Lapsed != nil {
-				rescues.Go(func() { k.Lapsed(ctx, l) })
+			if k.end(ctx, l) {
+				gone = append(gone, l)
 			}
+		}
+		for _, l := range gone {
+			rescues.Go(func() { k.Gone(ctx, l) })
 		}
 		last, down = now, err != nil
 		select {
@@ -103,6 +107,17 @@ func (k *Keeper) Keep(ctx context.Context) {
 		case <-ticker.C:
 		}
 	}
+}
+
+// seenOff returns the leases that have gone, to the first of the workers that are
+// left. One that stopped in good order may still have been handed a task as it did.
+func seenOff(own string, before, now []sqlstore.Lease) []sqlstore.Lease {
+	if len(now) == 0 || slices.ContainsFunc(now, func(l sqlstore.Lease) bool { return l.Worker < own }) {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(before), func(old sqlstore.Lease) bool {
+		return slices.ContainsFunc(now, func(l sqlstore.Lease) bool { return l.Worker == old.Worker })
+	})
 }
 
 // end leaves a failure to the next beat, which finds the lease as still as before.

@@ -24,3 +24,11 @@ func TestALeaseLapsesOnlyAfterStandingStillWhileTheStoreWasReachable(t *testing.
 	still[0].Beats++
 	assert.Empty(t, w.observe(still, true, time.Second), "it has beaten")
 }
+
+func TestTheFirstOfThoseLeftSeesOffAWorkerThatHasGone(t *testing.T) {
+	all := []sqlstore.Lease{{Worker: "a"}, {Worker: "b"}, {Worker: "c"}}
+	assert.Equal(t, all[:1], seenOff("b", all, all[1:]))
+	assert.Empty(t, seenOff("c", all, all[1:]))
+	assert.Empty(t, seenOff("a", all, all))
+	assert.Empty(t, seenOff("a", all, nil), "an outage")
+}

@@ -1,4 +1,4 @@
-// Package rescue fails the activities of a worker whose lease has lapsed, so
+// Package rescue fails the activities of a worker whose lease has ended, so
 // that their workflows go on without waiting for a heartbeat to be missed.
 // Failing one is always safe: claims in the store decide what runs again.
 package rescue

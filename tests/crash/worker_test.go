@@ -3,7 +3,6 @@
 package crash
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -239,56 +238,3 @@ func TestShutdownThatOutrunsItsDrainCancelsNothing(t *testing.T) {
 
 // outlastLease lets the time pass in which a worker that did not beat would lose its claims.
 func (c *cluster) outlastLease() { sleep(c.ctx, 3*c.limits.DeadWorkerTimeout/2) }
-
-// BenchmarkRecovery measures, under the default limits and with another worker
-// up, the time from a SIGKILL to the turn's next model request. A frozen worker
-// stands for a lost host: its connections stay open, so Temporal still hands it tasks.
-func BenchmarkRecovery(b *testing.B) {
-	for _, name := range []string{"killed/stream", "killed/read", "killed/write", "frozen/stream"} {
-		how, during, _ := strings.Cut(name, "/")
-		b.Run(name, func(b *testing.B) {
-			var killed atomic.Bool
-			streaming, resumed := make(chan struct{}, 1), make(chan time.Time, 1)
-			c := newCluster(b, setup{timeout: time.Hour, script: func(r st.Request) st.Reply {
-				switch {
-				case killed.Load():
-					resumed <- time.Now()
-					return done
-				case during == "stream":
-					return st.Reply{st.Text("so"), st.Do(func(context.Context) { streaming <- struct{}{} }), hang}
-				}
-				return st.Reply{st.Call(during, work{Marker: locate(r).job, Held: true})}
-			}})
-			survivor := c.startWorker()
-			var took []time.Duration
-			for b.Loop() {
-				name := fmt.Sprint("m", len(took))
-				killed.Store(false)
-				victim, turn := survivor, c.send(name)
-				if during == "stream" {
-					<-streaming
-				} else {
-					c.awaitRun(name, 1)
-				}
-				survivor = c.startWorker()
-				sleep(c.ctx, between(dice(1, name), 0, 2*time.Second)) // to any point between two heartbeats
-				began := time.Now()
-				if how == "frozen" {
-					victim.signal(syscall.SIGSTOP)
-				} else {
-					victim.kill()
-				}
-				killed.Store(true)
-				c.release(name)
-				_, err := turn.Wait(c.ctx)
-				require.NoError(b, err)
-				took = append(took, (<-resumed).Sub(began))
-				victim.kill()
-			}
-			slices.Sort(took)
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(took[len(took)/2].Seconds(), "median-s")
-			b.ReportMetric(took[len(took)-1].Seconds(), "max-s")
-		})
-	}
-}
