@@ -47,9 +47,8 @@ func choose(flags *flag.FlagSet, name, usage string, known ...string) *choice {
 	return c
 }
 
-func (c *choice) String() string       { return strings.Join(c.chosen, ",") }
-func (c *choice) Get() any             { return c.chosen }
-func (c *choice) has(name string) bool { return slices.Contains(c.chosen, name) }
+func (c *choice) String() string { return strings.Join(c.chosen, ",") }
+func (c *choice) Get() any       { return c.chosen }
 
 func (c *choice) Set(s string) error {
 	names := list(s)

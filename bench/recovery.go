@@ -117,7 +117,7 @@ func (g *rig) trial(ctx context.Context, fault, during string) (time.Duration, b
 	defer h.close()
 	var requests atomic.Int64
 	resumed := make(chan struct{})
-	baseURL := h.serve(func(r st.Request) st.Reply {
+	baseURL := h.serve(func(st.Request) st.Reply {
 		switch n := requests.Add(1); {
 		case n == 2:
 			close(resumed)

@@ -155,7 +155,7 @@ func (f *fixture) begin(turn protocol.TurnRef, step, attempt int) (protocol.Atte
 func seal(n int, class order.Class) engine.Piece {
 	return engine.Piece{
 		Policy: protocol.Call{Call: order.Call{Class: class}, N: n, Timeout: time.Hour},
-		Parts:   []stretto.Part{{Type: stretto.PartCall, Call: protocol.CallID(n), Tool: "tool", Arguments: json.RawMessage(`{}`)}},
+		Parts:  []stretto.Part{{Type: stretto.PartCall, Call: protocol.CallID(n), Tool: "tool", Arguments: json.RawMessage(`{}`)}},
 	}
 }
 
