@@ -72,7 +72,11 @@ type Offload protocol.CallRef
 func (in Offload) apply(s *state, c *Conversation) (protocol.CallStatus, error) {
 	k := s.call(c, in.Call)
 	if k.State != Running || k.Task != 0 || k.Remote == nil && !s.alive(k.Owner) {
-		return s.viewCall(c, k).Status, nil
+		status := s.viewCall(c, k).Status
+		if status.Waiting == protocol.WaitSlot { // it may have been granted, and its one wake spent; the Turn is to ask again
+			status.Waiting = ""
+		}
+		return status, nil
 	}
 	if k.Cancel || len(c.Live)-s.liveSubagents(c) >= s.catalog(c.Queue).limits(k.Agent).MaxActiveTasks {
 		status := s.viewCall(c, k).Status
