@@ -12,13 +12,15 @@ import (
 	"github.com/stretto/stretto"
 )
 
-// fieldsOf returns each limit under its name in the agents file.
+// fieldsOf returns each number among the limits under its name in the agents file.
 func fieldsOf(limits any) map[string]reflect.Value {
 	fields := map[string]reflect.Value{}
 	for field, value := range reflect.ValueOf(limits).Elem().Fields() {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		if value.Kind() != reflect.Struct {
+		if value.CanInt() {
 			fields[name] = value
+		}
+		if value.Kind() != reflect.Struct {
 			continue
 		}
 		for inner, value := range fieldsOf(value.Addr().Interface()) {
@@ -39,6 +41,12 @@ func TestOrKeepsWhatIsSetAndTakesTheRestFromTheBase(t *testing.T) {
 		fieldsOf(&want)[name].SetInt(3)
 		assert.Equal(t, want, own.Or(base), name)
 	}
+}
+
+func TestRunAheadCanBeTurnedOffOverABaseThatHasItOn(t *testing.T) {
+	base := stretto.Limits{RunAhead: new(true)}
+	assert.True(t, *stretto.Limits{}.Or(base).RunAhead)
+	assert.False(t, *stretto.Limits{RunAhead: new(false)}.Or(base).RunAhead)
 }
 
 func TestNeverIsValidAndOutlivesTheDefault(t *testing.T) {

@@ -77,7 +77,7 @@ func TestAFileBecomesAgents(t *testing.T) {
 	weather, build, refund := tools[0], tools[1], tools[2]
 	assert.Equal(t, `{"type":"object","properties":{"days":{"type":"integer","minimum":1},`+
 		`"city":{"type":"string","description":"A name such as Tromsø."}},"required":["city"],"additionalProperties":false}`, string(weather.Schema))
-	assert.Equal(t, stretto.ToolOptions{Effect: stretto.Read, OffloadAfter: 2 * time.Second, Timeout: 5 * time.Minute}, weather.ToolOptions)
+	assert.Equal(t, stretto.ToolOptions{Effect: stretto.Read, Inline: true, OffloadAfter: 2 * time.Second, Timeout: 5 * time.Minute}, weather.ToolOptions)
 	assert.Equal(t, stretto.Never, build.OffloadAfter)
 	assert.NotNil(t, build.Gate)
 	assert.NotNil(t, refund.Approval)
@@ -220,4 +220,9 @@ func FuzzParse(f *testing.F) {
 			require.NoError(t, a.Validate())
 		}
 	})
+}
+
+func TestAnAgentCanTurnRunAheadOff(t *testing.T) {
+	f := parsed(t, "limits: {run_ahead: true}\nagents: {a: {model: ollama/m, limits: {run_ahead: false}}}", Options{})
+	assert.Equal(t, []*bool{new(true), new(false)}, []*bool{f.Limits.RunAhead, f.Agents[0].Limits.RunAhead})
 }

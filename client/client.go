@@ -35,8 +35,8 @@ type Options struct {
 	// TaskQueue is where new conversations run. The default is "stretto".
 	TaskQueue string
 	// ContextPropagators are by default those that Temporal was dialled with. Set
-	// them only if it is a wrapper around the SDK's client.
-	ContextPropagators []workflow.ContextPropagator
+	// them only if it is a wrapper around the SDK's client. A pointer keeps Options comparable.
+	ContextPropagators *[]workflow.ContextPropagator
 }
 
 // Client is safe for concurrent use. It holds nothing that needs closing.
@@ -55,7 +55,7 @@ func New(opts Options) (*Client, error) {
 		return nil, errors.New("stretto: client.Options needs Temporal and Store")
 	}
 	c := &Client{temporal: opts.Temporal, queue: cmp.Or(opts.TaskQueue, protocol.DefaultTaskQueue)}
-	c.propagators = propagation.Of(opts.Temporal, opts.ContextPropagators)
+	c.propagators = propagation.Of(opts.Temporal, *cmp.Or(opts.ContextPropagators, new([]workflow.ContextPropagator)))
 	plain := sqlstore.Of(opts.Store)
 	c.db = plain.Relaying(func(entries []protocol.OutboxEntry) {
 		// The request is recorded, and a worker's sweep delivers what this cannot.

@@ -78,6 +78,11 @@ func TestEveryLimitHasAVariable(t *testing.T) {
 	var want stretto.Limits
 	variables := map[string]string{}
 	for name, field := range variablesOf("STRETTO", &want) {
+		if field.Kind() == reflect.Pointer {
+			field.Set(reflect.ValueOf(new(false)))
+			variables[name] = "false"
+			continue
+		}
 		n := int64(len(variables) + 2) // all differ, so that two cannot be swapped unnoticed
 		if field.Type() == reflect.TypeFor[time.Duration]() {
 			n *= int64(time.Second)

@@ -19,6 +19,7 @@ tools:
       additionalProperties: false
     http: http://127.0.0.1:9000/weather
     effect: read
+    inline: true
     offload_after: 2s
     timeout: 5m
     approval: false

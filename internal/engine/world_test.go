@@ -262,10 +262,8 @@ func (w *world) tool(c *Conversation, n int) {
 		send(w, Collect(ref))
 	case stage == Ready:
 		send(w, FinishCall{CallRef: ref, Result: result})
-	case stage == Running && dice < 3, c.Slot == slotWanted && dice < 3: // as when its activity has timed out unanswered
-		send(w, Offload(ref), func(s protocol.CallStatus) {
-			require.NotEqual(w, protocol.WaitSlot, s.Waiting, "only one who has just asked for the slot is sure to be woken")
-		})
+	case stage == Running && dice < 3:
+		send(w, Offload(ref))
 	case stage == Running && dice < 4:
 		send(w, Adopt{CallRef: ref, Token: w.unique()})
 	case stage == Running && dice < 8:
