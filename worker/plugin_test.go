@@ -76,6 +76,8 @@ func TestThePluginChangesOnlyWorkerOptionsThatAreUnset(t *testing.T) {
 	require.NoError(t, err)
 	configured := func(o sdkworker.Options) sdkworker.Options {
 		require.NoError(t, plugin.ConfigureWorker(t.Context(), sdkworker.PluginConfigureWorkerOptions{WorkerOptions: &o}))
+		assert.Regexp(t, `.#\w+$`, o.Identity)
+		o.Identity = ""
 		return o
 	}
 

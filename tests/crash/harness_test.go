@@ -52,8 +52,8 @@ func runHarness(t *testing.T, p plan) *findings {
 		deadline = time.Now().Add(24 * time.Hour)
 	}
 	s := setup{limits: quick, script: w.script, handoff: time.Second, proxied: p.has(silenceStore)}
-	s.limits.OffloadAfter = 2 * time.Second // so that a fault can push any call over its threshold
-	s.limits.Subagents.MaxConcurrent = 4    // and some subagents have to queue
+	s.limits.OffloadAfter = 2 * time.Second              // so that a fault can push any call over its threshold
+	s.limits.Subagents.MaxConcurrent = max(4, p.users/3) // and some subagents have to queue
 	s.limits.SweepPeriod = 2 * time.Second
 	if p.has(replaceOld) { // if this skips, the other faults go on
 		t.Run("the last release builds", func(t *testing.T) { s.release = release.Worker(t) })

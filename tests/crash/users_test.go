@@ -139,7 +139,7 @@ func (u *crowd) exchange(l *life, rng *rand.Rand) bool {
 
 // insist repeats a request for as long as something is unavailable. Any other error fails the test.
 func (u *crowd) insist(ctx context.Context, what string, request func(context.Context) error) bool {
-	bounded, cancel := context.WithTimeout(ctx, patience)
+	bounded, cancel := context.WithTimeout(ctx, 3*patience) // a turn may queue for a slot once for each of its subagents
 	defer cancel()
 	err := request(bounded)
 	for errors.Is(err, stretto.ErrUnavailable) && sleep(bounded, 100*time.Millisecond) {
