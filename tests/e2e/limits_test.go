@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -91,4 +93,24 @@ func TestAnAttachmentThatTheVendorRefusesCostsOnlyItself(t *testing.T) {
 	assert.Equal(t, "ok", r.ask("never mind"))
 	assert.Contains(t, last(server).Text(), "left out")
 	assert.Equal(t, "good", string(last(server).Messages[0].Parts[0].Data))
+}
+
+// stepper calls a tool in each of n steps, and summarises when asked to.
+func stepper(n int) st.Script {
+	var steps atomic.Int32
+	return func(q st.Request) st.Reply {
+		if len(q.Tools) == 0 {
+			return say("SUMMARY")
+		}
+		if step := int(steps.Add(1)); step <= n {
+			return st.Reply{st.Call("look", args{fmt.Sprint(step)})}
+		}
+		return say("done")
+	}
+}
+
+func sized(bytes int) stretto.Tool {
+	return tool("look", read, func(_ context.Context, in args) (string, error) {
+		return strings.Repeat("x", bytes) + "<" + in.Key + ">", nil
+	})
 }

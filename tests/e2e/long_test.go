@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -54,26 +53,6 @@ func (r *rig) renewals(kind string) (n int) {
 		return n > 0
 	})
 	return n
-}
-
-// stepper calls a tool in each of n steps, and summarises when asked to.
-func stepper(n int) st.Script {
-	var steps atomic.Int32
-	return func(q st.Request) st.Reply {
-		if len(q.Tools) == 0 {
-			return say("SUMMARY")
-		}
-		if step := int(steps.Add(1)); step <= n {
-			return st.Reply{st.Call("look", args{fmt.Sprint(step)})}
-		}
-		return say("done")
-	}
-}
-
-func sized(bytes int) stretto.Tool {
-	return tool("look", read, func(_ context.Context, in args) (string, error) {
-		return strings.Repeat("x", bytes) + "<" + in.Key + ">", nil
-	})
 }
 
 func TestLongTurnContinuesAsNewBetweenSteps(t *testing.T) {
