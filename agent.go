@@ -17,6 +17,11 @@ type Agent struct {
 	Name string
 	// Description tells other agents what this one is for.
 	Description string
+	// Aliases are former names. Conversations, schedules and callers that use one get this agent.
+	Aliases []string
+	// Internal leaves the agent to other agents and to the team's own workflows.
+	// A client can neither list it nor send to it.
+	Internal bool
 
 	Model Model
 	// Fallbacks are tried in order when Model keeps failing or refuses the request.
@@ -93,6 +98,8 @@ func (a Agent) validate() error {
 	switch {
 	case !namePattern.MatchString(a.Name):
 		return errName
+	case slices.ContainsFunc(a.Aliases, func(alias string) bool { return !namePattern.MatchString(alias) }):
+		return fmt.Errorf("an alias: %w", errName)
 	case a.Model == nil || slices.Contains(a.Fallbacks, nil):
 		return errors.New("a model is missing")
 	case a.Dispatch != "" && a.Dispatch != Eager && a.Dispatch != Parallel && a.Dispatch != Sequential:

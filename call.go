@@ -20,6 +20,9 @@ type Call struct {
 	Conversation string // for a subagent, "root/t1"
 	Turn         int
 	Scope        Scope
+	// Sender is whom the call acts for: the sender of the message that caused its
+	// turn. A message that steers the turn does not change that.
+	Sender string
 	// IdempotencyKey is the same each time this call runs, and no other call's.
 	IdempotencyKey string
 	// OnProgress receives what is passed to Progress.
@@ -43,8 +46,9 @@ func CallFrom(ctx context.Context) Call {
 	return c
 }
 
-// WithCall returns a context for [CallFrom]. Use it to test a tool on its own.
+// WithCall returns a context for [CallFrom] and [CallerFrom]. Use it to test a tool on its own.
 func WithCall(ctx context.Context, c Call) context.Context {
+	ctx = WithCaller(ctx, Caller{Conversation: c.Conversation, Agent: c.Agent, Scope: c.Scope, Sender: c.Sender})
 	return context.WithValue(ctx, callKey{}, c)
 }
 

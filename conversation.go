@@ -20,19 +20,21 @@ const (
 // Conversation is a conversation's state at one moment.
 type Conversation struct {
 	ID     string            `json:"id"`
+	Title  string            `json:"title,omitempty"`
 	Agent  string            `json:"agent,omitempty"`
 	Scope  Scope             `json:"scope,omitempty"`
 	State  ConversationState `json:"state"`
-	Turn   int               `json:"turn,omitempty"` // the current turn, if any
-	Turns  int               `json:"turns"`          // how many there have been, queued ones included
-	Queued int               `json:"queued"`         // messages behind the current turn
+	Status Status            `json:"status,omitempty"` // how its latest turn ended
+	Turn   int               `json:"turn,omitempty"`   // the current turn, if any
+	Turns  int               `json:"turns"`            // how many there have been, queued ones included
+	Queued int               `json:"queued"`           // messages behind the current turn
 	Tasks  int               `json:"live_tasks"`
 	Focus  string            `json:"focus,omitempty"`
 	Seq    int64             `json:"seq"` // of its latest event
 	Usage  Usage             `json:"usage"`
 
 	// Approvals and Results are the calls that wait for a decision and for an
-	// external result, its subagents' included. Lists leave them out.
+	// external result, its subagents' included.
 	Approvals []PendingCall `json:"approvals"`
 	Results   []PendingCall `json:"results"`
 
@@ -43,11 +45,15 @@ type Conversation struct {
 
 // PendingCall is a call that waits for someone outside.
 type PendingCall struct {
-	Call      string          `json:"call"` // c3, or t1.c3 for a subagent's
-	Tool      string          `json:"tool"`
-	Arguments json.RawMessage `json:"arguments"` // those that will really run
-	Task      string          `json:"task,omitempty"`
-	Expires   time.Time       `json:"expires,omitzero"`
+	Conversation string          `json:"conversation"`
+	Scope        Scope           `json:"scope,omitempty"`
+	Sender       string          `json:"sender,omitempty"` // whom it acts for
+	Call         string          `json:"call"`             // c3, or t1.c3 for a subagent's
+	Tool         string          `json:"tool"`
+	Arguments    json.RawMessage `json:"arguments"` // those that will really run
+	Task         string          `json:"task,omitempty"`
+	Requested    time.Time       `json:"requested"`
+	Expires      time.Time       `json:"expires,omitzero"`
 }
 
 // Answer is how a turn ended.

@@ -10,8 +10,8 @@ type EventType string
 
 // The types of event, each with the fields that it sets beside Seq, Time and Turn.
 const (
-	EventMessageAccepted   EventType = "message_accepted"   // Text, Message, Mode; Task if focus routed it
-	EventTurnStarted       EventType = "turn_started"       // Agent, Cause; Task for a wake-up
+	EventMessageAccepted   EventType = "message_accepted"   // Text, Message, Mode, Sender; Task if focus routed it
+	EventTurnStarted       EventType = "turn_started"       // Agent, Cause, Sender (whom all its calls act for); Task for a wake-up
 	EventStepStarted       EventType = "step_started"       // Step, Model; once for each attempt
 	EventText              EventType = "text"               // Step, Text (a delta)
 	EventReasoning         EventType = "reasoning"          // Step, Text (a delta)
@@ -21,14 +21,15 @@ const (
 	EventRequestAdjusted   EventType = "request_adjusted"   // Step, Text: what was left out of the request, and why
 	EventToolSealed        EventType = "tool_sealed"        // Step, Call, Tool, Arguments
 	EventApprovalRequested EventType = "approval_requested" // Call, Tool, Arguments, Expires; Task if a subagent asks
-	EventApprovalDecided   EventType = "approval_decided"   // Call, Tool, Approved, By, Reason; Task likewise
+	EventApprovalDecided   EventType = "approval_decided"   // Call, Tool, Approved, By, Reason; Arguments and Original if edited; Task likewise
 	EventResultRequested   EventType = "result_requested"   // an external tool waits: as approval_requested
 	EventToolStarted       EventType = "tool_started"       // Call, Tool
 	EventToolProgress      EventType = "tool_progress"      // Call, Tool, Text; Task once offloaded
 	EventToolFinished      EventType = "tool_finished"      // Call, Tool, Outcome, Text (its start); Task if offloaded
 	EventTaskUpdated       EventType = "task_updated"       // Task, State, and Agent or Tool and Call
 	EventCompacted         EventType = "compacted"          // Step
-	EventTurnFinished      EventType = "turn_finished"      // Status, Text, Error, Usage; Code unless completed
+	EventTurnFinished      EventType = "turn_finished"      // Status, Text, Error, Usage; Code unless completed; By and Reason if it was ended in Temporal
+	EventRewound           EventType = "rewound"            // Turn is the last one kept, or zero: drop all that came of later ones
 	EventSettled           EventType = "settled"            // no turn is running or queued, and no task is live; Status if it was cancelled
 )
 
@@ -42,6 +43,7 @@ type Event struct {
 	Text string    `json:"text,omitempty"`
 
 	Message string     `json:"message,omitempty"` // the sender's id for it
+	Sender  string     `json:"sender,omitempty"`
 	Mode    Mode       `json:"mode,omitempty"`
 	Agent   string     `json:"agent,omitempty"`
 	Cause   Cause      `json:"cause,omitempty"`
@@ -51,6 +53,7 @@ type Event struct {
 	Call      string          `json:"call,omitempty"`
 	Tool      string          `json:"tool,omitempty"`
 	Arguments json.RawMessage `json:"arguments,omitempty"`
+	Original  json.RawMessage `json:"original,omitempty"` // the arguments before an approver edited them
 	Outcome   Outcome         `json:"outcome,omitempty"`
 
 	Expires  time.Time `json:"expires,omitzero"`
@@ -66,6 +69,9 @@ type Event struct {
 	Error  string `json:"error,omitempty"`
 	WaitMS int64  `json:"wait_ms,omitempty"`
 	Usage  *Usage `json:"usage,omitempty"`
+
+	// Copied marks an event that retells a forked or imported transcript. Nothing ran.
+	Copied bool `json:"copied,omitempty"`
 }
 
 // Mode says what a message does when a turn is already running.
@@ -113,6 +119,7 @@ const (
 	CodeInternal         Code = "internal"            // failed: workers or the store kept failing
 	CodeMaxSteps         Code = "max_steps"           // limit_reached
 	CodeMaxTokens        Code = "max_tokens"          // limit_reached
+	CodeQuota            Code = "quota"               // limit_reached: a quota of its scope is spent
 	CodeLength           Code = "length"              // limit_reached: the answer was cut off
 	CodeLoop             Code = "loop"                // limit_reached: the same calls kept getting the same results
 	CodeRefused          Code = "refused"             // refused

@@ -3,6 +3,7 @@ package stretto
 import (
 	"encoding/json"
 	"strings"
+	"time"
 )
 
 // Role says who a [Message] is from.
@@ -24,6 +25,12 @@ type Message struct {
 	Parts []Part `json:"parts"`
 	Turn  int    `json:"turn,omitempty"`
 	Step  int    `json:"step,omitempty"`
+
+	// ID and Sender are as a user's message was sent.
+	ID     string `json:"id,omitempty"`
+	Sender string `json:"sender,omitempty"`
+	// Time is when a user's message was accepted, or another was recorded.
+	Time time.Time `json:"time,omitzero"`
 }
 
 // Text joins the message's text parts.

@@ -25,7 +25,7 @@ type Options struct {
 	Temporal client.Client
 	// Store must be the same for every client and worker of a task queue.
 	Store *store.Store
-	// Agents are those that this worker can run. The first is the default.
+	// Agents are those that this worker can run. The first that is not internal is the default.
 	Agents []stretto.Agent
 	// Limits are the deployment's. Zero fields take their defaults.
 	Limits stretto.Limits
@@ -68,10 +68,12 @@ func (o Options) complete() (Options, error) {
 		if err := agent.Validate(); err != nil {
 			return o, err
 		}
-		if slices.Contains(names, agent.Name) {
-			return o, fmt.Errorf("agent %q is listed twice", agent.Name)
+		for _, name := range append([]string{agent.Name}, agent.Aliases...) {
+			if slices.Contains(names, name) {
+				return o, fmt.Errorf("agent %q is listed twice", name)
+			}
+			names = append(names, name)
 		}
-		names = append(names, agent.Name)
 		o.Agents[i].Limits = agent.Limits.Or(o.Limits)
 		if o.Limits.OffloadAfter == stretto.Never {
 			o.Agents[i].Limits.OffloadAfter = stretto.Never

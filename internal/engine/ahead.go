@@ -102,6 +102,7 @@ func (s *state) startCalls(c *Conversation, offer Offer) (claimed []CallView) {
 		}
 		view, _ := Claim{Checked: Checked{CallRef: ref}, Owner: offer.Owner, Token: offer.Token}.apply(s, c)
 		view.Arguments, view.Header = s.arguments(c, k), s.header(c, k.Turn)
+		view.Sender = view.Header.Sender()
 		claimed = append(claimed, view)
 	}
 	return claimed

@@ -215,7 +215,7 @@ type CallView struct {
 	Status  protocol.CallStatus
 }
 
-// GetCall reads a call. Only a Full read sets Arguments, Header and Orphaned.
+// GetCall reads a call. Only a Full read sets Arguments, Header, Sender and Orphaned.
 type GetCall struct {
 	protocol.CallRef
 	Full bool
@@ -235,6 +235,7 @@ func (in GetCall) read(s *state, c *Conversation) CallView {
 		s.expect(c, kindHeader, k.Turn, 1) // with the arguments
 		v.Arguments, v.Orphaned = s.arguments(c, k), v.Stage == Running && !v.Remote && !s.alive(k.Owner)
 		v.Header = s.header(c, k.Turn)
+		v.Sender = v.Header.Sender()
 	}
 	return v
 }

@@ -1,9 +1,13 @@
 package engine
 
-import "github.com/stretto/stretto/internal/protocol"
+import (
+	"maps"
+
+	"github.com/stretto/stretto/internal/protocol"
+)
 
 // A turn acts for the sender of the message that caused it, and has that message's
-// header. A wake-up has the header of the work whose report woke it.
+// header, which names the sender. A wake-up has the header of the work whose report woke it.
 
 // A header passes through workflow history.
 const maxHeaderBytes = 64 << 10
@@ -26,3 +30,19 @@ func (s *state) wakingHeader(c *Conversation) protocol.Header {
 	}
 	return get[protocol.Header](s, c.key(kindReportHeader, e.N))
 }
+
+// header is the message's, with its sender.
+func (m Accept) header() protocol.Header {
+	if m.Sender == "" {
+		return m.Header
+	}
+	h := protocol.Header{}
+	maps.Copy(h, m.Header)
+	h[protocol.SenderField] = []byte(m.Sender)
+	return h
+}
+
+// GetSender reads whom the conversation's latest turn acted for.
+type GetSender struct{ protocol.Ref }
+
+func (GetSender) read(s *state, c *Conversation) string { return s.header(c, c.Turns).Sender() }

@@ -25,7 +25,9 @@ type Accept struct {
 	Output json.RawMessage
 	Trace  string
 	Header protocol.Header
-	Firing *protocol.Firing // if a schedule sends it
+	Sender string
+	Tools  []stretto.ToolSpec // external ones, for its turn alone
+	Firing *protocol.Firing   // if a schedule sends it
 }
 
 // Receipt is the turn that a message was given.
@@ -146,7 +148,7 @@ func (s *state) routeToTask(c *Conversation, path string, m Accept) (ref protoco
 	}
 	ref, err = s.enqueue(child, m, &continuation{Quiet: focused})
 	if focused {
-		s.emit(c, stretto.Event{Type: stretto.EventMessageAccepted, Task: path, Message: m.ID, Text: stretto.Message{Parts: m.Parts}.Text()})
+		s.emit(c, stretto.Event{Type: stretto.EventMessageAccepted, Task: path, Message: m.ID, Sender: m.Sender, Text: stretto.Message{Parts: m.Parts}.Text()})
 	}
 	s.wakeConversation(owner) // it may have closed
 	return ref, err
@@ -165,14 +167,18 @@ func (s *state) enqueue(c *Conversation, m Accept, r *continuation) (protocol.Tu
 			"the queue of conversation %q is full: max_queued_messages is %d; send again when a turn has finished", c.ID, limit)
 	}
 
-	message := stretto.Message{Role: stretto.RoleUser, Parts: m.Parts}
+	header := m.header()
+	message := stretto.Message{Role: stretto.RoleUser, Parts: m.Parts, ID: m.ID, Sender: header.Sender(), Time: s.now.time()}
 	inbox, n := s.receive(c, message), c.Active
 	if m.Mode == stretto.Steer && c.Active != 0 && !c.Cancelling {
 		c.Undelivered = append(c.Undelivered, entry{N: inbox, Steer: true})
 	} else {
 		tn := s.newTurn(c, stretto.CauseMessage)
 		tn.Inbox, tn.Output, tn.Trace, tn.Urgent = inbox, m.Output, m.Trace, m.Mode == stretto.Interrupt
-		s.putHeader(c.key(kindHeader, tn.N), m.Header)
+		s.putHeader(c.key(kindHeader, tn.N), header)
+		if tn.HasTools = len(m.Tools) > 0; tn.HasTools {
+			s.put(c.key(kindTools, tn.N), &m.Tools)
+		}
 		if n = tn.N; r != nil {
 			tn.Continuation, tn.ContinuationOf = r, n
 		}
@@ -183,7 +189,7 @@ func (s *state) enqueue(c *Conversation, m Accept, r *continuation) (protocol.Tu
 		c.Queued = slices.Insert(c.Queued, at, n)
 	}
 	c.Busy, c.Closing, c.LastMessage = true, false, s.now
-	s.emit(c, stretto.Event{Type: stretto.EventMessageAccepted, Turn: n, Message: m.ID, Mode: cmp.Or(m.Mode, stretto.Queue), Text: message.Text()})
+	s.emit(c, stretto.Event{Type: stretto.EventMessageAccepted, Turn: n, Message: m.ID, Sender: message.Sender, Mode: cmp.Or(m.Mode, stretto.Queue), Text: message.Text()})
 	if m.Mode == stretto.Interrupt && c.Active != 0 {
 		s.cancelTurn(c, c.Active)
 	}
@@ -216,6 +222,9 @@ func (s *state) deliver(c *Conversation, reports bool) {
 // record appends a message to the transcript.
 func (s *state) record(c *Conversation, m stretto.Message) {
 	c.Messages, c.MessagesSeq, m.Turn = c.Messages+1, c.Seq, c.Active
+	if m.Time.IsZero() {
+		m.Time = s.now.time()
+	}
 	s.put(c.key(KindMessage, c.Messages), &m)
 }
 
@@ -228,4 +237,19 @@ func Size(parts []stretto.Part) (n int) {
 		}
 	}
 	return n
+}
+
+// tools returns those that the turn's message brought.
+func (s *state) tools(c *Conversation, tn *turn) []stretto.ToolSpec {
+	if !tn.HasTools {
+		return nil
+	}
+	return get[[]stretto.ToolSpec](s, c.key(kindTools, tn.N))
+}
+
+// GetTools reads the tools that a turn's message brought.
+type GetTools protocol.TurnRef
+
+func (in GetTools) read(s *state, c *Conversation) []stretto.ToolSpec {
+	return s.tools(c, s.turn(c, in.Turn))
 }

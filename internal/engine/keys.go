@@ -49,6 +49,9 @@ const (
 	kindRequest   Kind = "request"   // storedRequest, by step and turn
 	kindPiece     Kind = "piece"     // a request.Frame or one of its long texts, by digest
 
+	KindTitle Kind = "title" // string
+	kindTools Kind = "tools" // []stretto.ToolSpec that a message brought, by turn
+
 	kindHeader       Kind = "header"        // protocol.Header, by turn
 	kindReportHeader Kind = "report_header" // that of a subagent's report, by inbox entry
 )

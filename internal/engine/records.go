@@ -53,6 +53,14 @@ type Conversation struct {
 	Watchers     []string `json:"watchers,omitempty"`   // workflows to wake when it settles
 	Focus        string   `json:"focus,omitempty"`
 
+	Status stretto.Status `json:"status,omitempty"` // of the latest turn to end
+	// Stopper is who has cancelled or terminated its work in Temporal, until the next turn begins.
+	Stopper stopper `json:"stopper,omitzero"`
+	// Rewinds counts the times that its messages were cut short, which spoils any copy of them.
+	Rewinds int `json:"rewinds,omitempty"`
+	// Tasks up to CopiedTasks are named in a copied transcript, and are another conversation's.
+	CopiedTasks int `json:"copied_tasks,omitempty"`
+
 	Wakeups     int    `json:"wakeups,omitempty"`
 	MaxWakeups  int    `json:"max_wakeups,omitempty"`
 	WakeupsOff  bool   `json:"muted,omitempty"` // results wait for the next message
@@ -76,6 +84,11 @@ type Conversation struct {
 	Stalls       int                    `json:"stalls,omitempty"`
 	PausedAt     millis                 `json:"paused_at,omitempty"`
 	Paused       time.Duration          `json:"paused,omitempty"` // in all, before PausedAt
+}
+
+type stopper struct {
+	By     string `json:"by,omitempty"`
+	Reason string `json:"reason,omitempty"`
 }
 
 // step is the current turn's latest step. Earlier ones are in the transcript.
@@ -118,6 +131,8 @@ type turn struct {
 	Accepted millis          `json:"accepted"`
 	Seq      int64           `json:"seq,omitempty"` // all its events come later
 	Trace    string          `json:"trace,omitempty"`
+	HasTools bool            `json:"has_tools,omitempty"` // its message brought some
+	Rewound  bool            `json:"rewound,omitempty"`
 
 	Budget     int64          `json:"budget,omitempty"`
 	Usage      stretto.Usage  `json:"usage,omitzero"`  // with its descendants'
@@ -199,6 +214,7 @@ type task struct {
 	Seq          int64             `json:"seq,omitempty"`   // its call's events come later
 	Quiet        bool              `json:"quiet,omitempty"` // the model cancelled it, and need not be woken to hear so
 	Continuation int               `json:"run,omitempty"`   // the latest to finish
+	Rewound      bool              `json:"rewound,omitempty"`
 	Created      millis            `json:"created"`
 	Since        millis            `json:"since,omitempty"` // when it last became live
 	Updated      millis            `json:"updated"`

@@ -188,7 +188,15 @@ func (s *state) namedTask(c *Conversation, path string) (*Conversation, *task) {
 		s.fail(Errorf(stretto.ErrNotFound, prompts.UnknownTask, text.Clip(path, maxID)))
 		return c, &task{}
 	}
-	return owner, s.task(owner, n)
+	if n <= owner.CopiedTasks {
+		s.fail(Errorf(stretto.ErrNotFound, prompts.CopiedTask, path))
+		return c, &task{}
+	}
+	tk := s.task(owner, n)
+	if tk.Rewound {
+		s.fail(Errorf(stretto.ErrNotFound, prompts.UnknownTask, path))
+	}
+	return owner, tk
 }
 
 // ownTask is namedTask for a model, which addresses only its own.

@@ -86,6 +86,7 @@ type Begun struct {
 	Output    json.RawMessage
 	Trace     string
 	Header    protocol.Header
+	Tools     []stretto.ToolSpec // that the turn's message brought
 	FirstCall int
 	Subagent  bool
 	// Overlap is how much sooner the step before ended than if its calls had
@@ -93,6 +94,7 @@ type Begun struct {
 	Overlap time.Duration
 
 	Messages   int
+	Rewinds    int
 	Summarised int
 	Tokens     int64
 	TokensAt   int
@@ -157,7 +159,7 @@ func (s *state) beginStep(c *Conversation, at protocol.Attempt, p Policy) (b Beg
 	s.emit(c, stretto.Event{Type: stretto.EventStepStarted, Turn: at.Turn, Step: at.Step, Model: p.Model})
 	b.Scope, b.Output, b.Trace, b.FirstCall, b.Subagent = c.Scope, tn.Output, tn.Trace, c.Step.First, c.isSubagent()
 	b.Messages, b.Summarised, b.Tokens, b.TokensAt = c.Messages, c.Summarised, c.Tokens, c.TokensAt
-	b.Header = s.header(c, at.Turn)
+	b.Header, b.Tools, b.Rewinds = s.header(c, at.Turn), s.tools(c, tn), c.Rewinds
 	b.Memory = get[request.Memory](s, c.key(kindMemory, 0))
 	for n := seen + 1; n <= c.Messages; n++ {
 		b.Latest = append(b.Latest, get[stretto.Message](s, c.key(KindMessage, n)))

@@ -77,6 +77,7 @@ func (c *Conversation) waking() entry {
 }
 
 func (s *state) beginTurn(c *Conversation, tn *turn, p Policy) {
+	c.Stopper = stopper{}
 	c.Begun, c.Reflects, c.MaxWakeups, c.Agent = true, p.Reflect, p.Limits.MaxWakeups, cmp.Or(c.Agent, p.Agent)
 	if p.NoWake {
 		c.MaxWakeups = 0
@@ -85,7 +86,7 @@ func (s *state) beginTurn(c *Conversation, tn *turn, p Policy) {
 	if p.Trace != nil {
 		tn.Trace = p.Trace(tn.Trace)
 	}
-	e := stretto.Event{Type: stretto.EventTurnStarted, Turn: tn.N, Agent: tn.Agent, Cause: tn.Cause}
+	e := stretto.Event{Type: stretto.EventTurnStarted, Turn: tn.N, Agent: tn.Agent, Cause: tn.Cause, Sender: s.header(c, tn.N).Sender()}
 	if tn.Cause == stretto.CauseTask {
 		e.Task = protocol.TaskID(c.wakingTask())
 	}
@@ -114,6 +115,7 @@ func (s *state) finishTurn(c *Conversation, end Ending) {
 	// A wake-up that could not begin would be made again at once.
 	c.WakeupsOff = c.WakeupsOff || end.Status == stretto.StatusCancelled || !c.Begun
 	s.moveStep(c, step{})
+	c.Status = end.Status
 	c.Active, c.Begun, c.Cancelling, c.MessagesSeq = 0, false, false, c.Seq
 	if c.Continuation != 0 {
 		s.afterSubagentTurn(c, answer)
@@ -133,7 +135,11 @@ func (s *state) conclude(c *Conversation, tn *turn, end Ending) stretto.Answer {
 		a.Text = schema.Unfence(a.Text)
 	}
 	s.put(c.key(kindAnswer, tn.N), &a)
-	s.emit(c, stretto.Event{Type: stretto.EventTurnFinished, Turn: tn.N, Status: a.Status, Code: a.Code, Text: a.Text, Error: a.Error, Usage: &a.Usage})
+	e := stretto.Event{Type: stretto.EventTurnFinished, Turn: tn.N, Status: a.Status, Code: a.Code, Text: a.Text, Error: a.Error, Usage: &a.Usage}
+	if a.Status == stretto.StatusCancelled {
+		e.By, e.Reason = c.Stopper.By, c.Stopper.Reason
+	}
+	s.emit(c, e)
 	return a
 }
 

@@ -75,7 +75,9 @@ func (h *Host) Start() *Host {
 	h.Bid = func(protocol.Ref, From) Bid { return nil }
 	h.agents = map[string]*stretto.Agent{}
 	for i := range h.Agents {
-		h.agents[h.Agents[i].Name] = &h.Agents[i]
+		for _, name := range append([]string{h.Agents[i].Name}, h.Agents[i].Aliases...) {
+			h.agents[name] = &h.Agents[i]
+		}
 	}
 	return h
 }

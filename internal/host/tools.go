@@ -40,3 +40,11 @@ func (h *Host) Tools(ctx context.Context, agent *stretto.Agent) (tools []stretto
 	}
 	return tools, complete
 }
+
+// External makes tools of those that a message has brought.
+func External(specs []stretto.ToolSpec) (tools []stretto.Tool) {
+	for _, t := range specs {
+		tools = append(tools, stretto.Tool{Name: t.Name, Description: t.Description, Schema: t.Schema, External: true})
+	}
+	return tools
+}

@@ -89,11 +89,12 @@ func into[C valuer](ctx C, all Propagators, header protocol.Header, s side[C]) (
 			ctx = s.with(ctx, key, nil)
 		}
 	}
-	if len(header) == 0 {
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(header)), func(name string) bool { return name == protocol.SenderField })
+	if len(names) == 0 {
 		return ctx, nil
 	}
 	given, bare := fields{}, ctx
-	for _, name := range slices.Sorted(maps.Keys(header)) {
+	for _, name := range names {
 		given[name] = &commonpb.Payload{}
 		if err := given[name].Unmarshal(header[name]); err != nil {
 			return bare, err

@@ -45,6 +45,12 @@ type Wake struct {
 // payloads, serialized, by name.
 type Header map[string][]byte
 
+// SenderField is the one field of a Header that is Stretto's own, and plain text.
+const SenderField = "stretto-sender"
+
+// Sender is the name of whoever sent the message.
+func (h Header) Sender() string { return string(h[SenderField]) }
+
 // View is what a Conversation or a Subagent needs to know of the store.
 type View struct {
 	Key   int64                     `json:"key,omitempty,string"` // zero if there is no such conversation
@@ -75,6 +81,9 @@ type Cancel struct {
 	Once string `json:"once,omitempty"`
 	// Before, if set, is when the workflow was terminated. What later messages began is spared.
 	Before time.Time `json:"before,omitzero"`
+	// By and Reason are as Temporal recorded the cancel or the terminate.
+	By     string `json:"by,omitempty"`
+	Reason string `json:"reason,omitempty"`
 	// Woken, from a workflow that serves whichever life has the id, are those that it has been opened for.
 	Woken []Woken `json:"woken,omitempty"`
 }

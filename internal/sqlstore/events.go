@@ -141,7 +141,7 @@ func (s *Store) unfold(data []byte) ([]stretto.Event, error) {
 
 // unshared returns a copy that its holder may change.
 func unshared(e stretto.Event) stretto.Event {
-	if e.Arguments = bytes.Clone(e.Arguments); e.Usage != nil {
+	if e.Arguments, e.Original = bytes.Clone(e.Arguments), bytes.Clone(e.Original); e.Usage != nil {
 		e.Usage = new(*e.Usage)
 	}
 	if e.Approved != nil {

@@ -42,11 +42,11 @@ func (s *Store) Record(ctx context.Context, ref protocol.Ref) (engine.Conversati
 	return Read(ctx, s, engine.GetRecord{Ref: ref})
 }
 
-// Messages reads the messages after a position, up to another. They never change.
+// Messages reads the messages after a position, up to another. Only a rewind changes them.
 func (s *Store) Messages(ctx context.Context, conv int64, after, upTo int) ([]stretto.Message, error) {
 	all, err := list[stretto.Message](ctx, s, `SELECT data FROM stretto_messages WHERE conv = ? AND n > ? AND n <= ? ORDER BY n`, conv, after, upTo)
 	if err == nil && len(all) < upTo-after {
-		err = engine.Errorf(stretto.ErrNotFound, "the conversation has been deleted")
+		err = engine.Errorf(stretto.ErrNotFound, "the conversation has been deleted or rewound")
 	}
 	return all, err
 }

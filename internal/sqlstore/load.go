@@ -3,7 +3,6 @@ package sqlstore
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/stretto/stretto"
@@ -158,24 +157,6 @@ func (u *unit) Tree(root int64) (ids []string, err error) {
 	}, `SELECT id FROM stretto_conversations WHERE root = ?`, root)
 	err = u.flush()
 	return ids, err
-}
-
-// How much of a queue's line one command sees. The next command serves more of it.
-const lineHead = 64
-
-func (u *unit) Slots(queue string, root int64) (slots []*engine.Slot, err error) {
-	const selected = `SELECT conv, held, cap, ticket, workflow FROM stretto_slots WHERE `
-	u.tx.Lock(":slots:" + queue) // always after a tree's
-	u.tx.Query(func(r Row) error {
-		slot, held := &engine.Slot{Queue: queue}, 0
-		err := r.Scan(&slot.Conv, &held, &slot.Cap, &slot.Ticket, &slot.Workflow)
-		slot.Held, slots = held == 1, append(slots, slot)
-		return err
-	}, fmt.Sprintf(`%[1]s queue = ? AND held = 1
-		UNION SELECT * FROM (%[1]s queue = ? AND held = 0 ORDER BY ticket LIMIT %[2]d) AS head
-		UNION %[1]s conv IN (SELECT conv FROM stretto_conversations WHERE root = ?) ORDER BY ticket`, selected, lineHead), queue, queue, root)
-	err = u.flush()
-	return slots, err
 }
 
 func (u *unit) Notes(agent string, scope stretto.Scope) (notes []stretto.Note, err error) {

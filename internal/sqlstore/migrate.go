@@ -50,35 +50,51 @@ var migrations = [][]string{{
 	`CREATE TABLE stretto_workers (id TEXT PRIMARY KEY, queue TEXT NOT NULL, beat BIGINT NOT NULL, lease BIGINT NOT NULL)`,
 	`CREATE TABLE stretto_schedules (id TEXT PRIMARY KEY, data BYTES NOT NULL)`,
 	`CREATE TABLE stretto_queues (queue TEXT PRIMARY KEY, data BYTES NOT NULL)`,
-}, {
+}, slices.Concat([]string{
 	`CREATE TABLE stretto_unfolded (
 		conv BIGINT NOT NULL, last BIGINT NOT NULL, after BIGINT NOT NULL, process BIGINT NOT NULL, at BIGINT NOT NULL, PRIMARY KEY (conv, last))`,
 	`ALTER TABLE stretto_conversations ADD COLUMN touched BIGINT NOT NULL DEFAULT 0`,
 	`ALTER TABLE stretto_conversations ADD COLUMN backlog BIGINT NOT NULL DEFAULT 0`,
 	`ALTER TABLE stretto_workers ADD COLUMN version BIGINT NOT NULL DEFAULT 1`,
-}}
+}, features.tables)}
+
+// tables are what one feature adds to the second version of the schema.
+type tables struct {
+	tables          []string // statements
+	perConversation []string // the names of those with a conv column, whose rows go with their conversation
+	indexes         []Index
+}
+
+var features = join(ledgerTables, slotTables, approvalTables, followerTables, channelTables, tokenTables)
+
+func join(all ...tables) (sum tables) {
+	for _, t := range all {
+		sum = tables{append(sum.tables, t.tables...), append(sum.perConversation, t.perConversation...), append(sum.indexes, t.indexes...)}
+	}
+	return sum
+}
 
 // Index is one that only makes queries quicker.
 type Index struct{ Name, On string }
 
 // indexes take time to build on a large store, so they are no part of a migration's transaction.
-var indexes = []Index{
+var indexes = append([]Index{
 	{"stretto_conversations_state", "stretto_conversations (state, conv)"},
 	{"stretto_conversations_updated", "stretto_conversations (updated)"},
 	{"stretto_usage_at", "stretto_usage (at)"},
 	{"stretto_slots_line", "stretto_slots (queue, held, ticket)"},
 	{"stretto_outbox_queue", "stretto_outbox (queue, n)"},
-}
+}, features.indexes...)
 
 // Create is the statement that makes the index inside a transaction.
 func (i Index) Create() string { return `CREATE INDEX IF NOT EXISTS ` + i.Name + ` ON ` + i.On }
 
 // conversationTables are those with rows to delete with their conversation.
-var conversationTables = []string{
+var conversationTables = append([]string{
 	"stretto_unfolded", // first, which waits for a fold that is under way
 	"stretto_scopes", "stretto_turns", "stretto_calls", "stretto_tasks", "stretto_messages", "stretto_events",
 	"stretto_contents", "stretto_receipts", "stretto_usage", "stretto_notes", "stretto_conversations",
-}
+}, features.perConversation...)
 
 func (s *Store) migrate(ctx context.Context, upgrade bool) error {
 	var version int

@@ -27,6 +27,8 @@ func (u *unit) save(changes engine.Changes) error {
 		}
 	}
 	u.markForFolding(changes)
+	u.indexApprovals(changes)
+	u.markForFollowers(changes)
 	for _, conv := range changes.Deleted {
 		u.tx.Allow(slow)
 		for _, table := range conversationTables {
@@ -47,18 +49,11 @@ func (u *unit) save(changes engine.Changes) error {
 
 func (u *unit) saveOne(w engine.Write) error {
 	k := w.Key
-	switch v := w.Value.(type) {
-	case nil:
+	if u.saveSlot(w) || u.saveCharge(w) {
+		return nil
+	}
+	if w.Value == nil {
 		u.remove(k)
-		return nil
-	case *engine.Slot:
-		u.tx.Exec(`INSERT INTO stretto_slots (conv, queue, held, cap, ticket, workflow) VALUES (?, ?, ?, ?, ?, ?)
-			ON CONFLICT (conv) DO UPDATE SET held = excluded.held, workflow = excluded.workflow`, v.Conv, v.Queue, bit(v.Held), v.Cap, v.Ticket, v.Workflow)
-		return nil
-	case *engine.Charge:
-		u.tx.Exec(`INSERT INTO stretto_usage (conv, id, root, at, agent, model, failed, input, output, cache_read, cache_write, reasoning)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-			k.Conv, v.ID, v.Root, u.now.UnixMilli(), v.Agent, v.Model, bit(v.Failed), v.Input, v.Output, v.CacheRead, v.CacheWrite, v.Reasoning)
 		return nil
 	}
 
@@ -73,7 +68,7 @@ func (u *unit) saveOne(w engine.Write) error {
 	case *stretto.Note:
 		u.tx.Exec(`INSERT INTO stretto_notes (n, conv, agent, scope, data) VALUES (?, ?, ?, ?, ?)`, noteNumber(v.ID), k.Conv, v.Agent, scopeKey(v.Scope), data)
 	case *engine.Receipt:
-		u.tx.Exec(`INSERT INTO stretto_receipts (conv, id, data) VALUES (?, ?, ?)`, k.Conv, k.Name, data)
+		u.tx.Exec(`INSERT INTO stretto_receipts (conv, id, data) VALUES (?, ?, ?) ON CONFLICT (conv, id) DO UPDATE SET data = excluded.data`, k.Conv, k.Name, data)
 	default:
 		switch table := numbered[k.Kind]; {
 		case slices.Contains([]engine.Kind{engine.KindEvent, engine.KindMessage}, k.Kind): // never rewritten
@@ -102,8 +97,8 @@ func (u *unit) changed(w engine.Write, before record) ([]byte, error) {
 
 func (u *unit) remove(k engine.Key) {
 	switch k.Kind {
-	case engine.KindSlot:
-		u.tx.Exec(`DELETE FROM stretto_slots WHERE conv = ?`, k.Conv)
+	case engine.KindMessage:
+		u.tx.Exec(`DELETE FROM stretto_messages WHERE conv = ? AND n = ?`, k.Conv, k.N)
 	case engine.KindNote:
 		u.tx.Exec(`DELETE FROM stretto_notes WHERE n = ?`, noteNumber(k.Name))
 	default:

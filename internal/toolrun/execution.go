@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -86,8 +87,10 @@ func (e *execution) advance(ctx context.Context) (err error) {
 		return e.refuse(ctx, stretto.Result{Outcome: stretto.OutcomeError, Text: e.call.Invalid})
 	}
 	switch lack := e.findTool(ctx); {
-	case lack != nil:
+	case errors.Is(lack, host.ErrLacking):
 		return e.handOver(ctx, lack)
+	case lack != nil:
+		return lack
 	case next == resume:
 		return e.resume(ctx)
 	case next == storeReport:
@@ -112,8 +115,13 @@ func (e *execution) findTool(ctx context.Context) (err error) {
 	if e.tools = e.agent.Tools; e.pickTool(e.call.Tool) {
 		return nil
 	}
-	if e.tools, _ = e.Tools(ctx, e.agent); e.pickTool(e.call.Tool) {
+	caller := stretto.Caller{Conversation: e.call.Conversation, Agent: e.agent.Name, Scope: maps.Clone(e.call.Scope), Sender: e.call.Sender}
+	if e.tools, _ = e.Tools(stretto.WithCaller(ctx, caller), e.agent); e.pickTool(e.call.Tool) {
 		return nil
+	}
+	brought, err := sqlstore.Read(ctx, e.Store, engine.GetTools{Ref: e.in.Ref, Turn: e.call.Turn})
+	if e.tools = append(e.tools, host.External(brought)...); err != nil || e.pickTool(e.call.Tool) {
+		return err
 	}
 	return fmt.Errorf("%w tool %q of agent %q", host.ErrLacking, e.call.Tool, e.agent.Name)
 }
@@ -255,7 +263,7 @@ func (e *execution) apply(ctx context.Context, cmd engine.Command[engine.CallVie
 
 func (e *execution) update(call engine.CallView, err error) error {
 	if err == nil {
-		call.Arguments = e.call.Arguments
+		call.Arguments, call.Sender = e.call.Arguments, e.call.Sender
 		e.call = call
 	}
 	return err

@@ -1,0 +1,48 @@
+package gateway
+
+const (
+	healthPath       = "/healthz"
+	conversationPath = "/v1/conversations/{id}"
+	taskPath         = conversationPath + "/tasks/{task}"
+)
+
+var routes = []route{
+	{"GET", "/v1/conversations", List, nil, (*exchange).conversations},
+	{"DELETE", "/v1/conversations", Delete, nil, (*exchange).deleteConversations},
+	{"GET", conversationPath, Read, nil, (*exchange).conversation},
+	{"DELETE", conversationPath, Delete, nil, (*exchange).deleteConversation},
+	{"POST", conversationPath + "/messages", Send, bodyOf[messageBody], (*exchange).send},
+	{"GET", conversationPath + "/messages", Read, nil, (*exchange).transcript},
+	{"GET", conversationPath + "/events", Read, nil, (*exchange).events},
+	{"GET", conversationPath + "/steps/{step}/request", ReadRequest, nil, (*exchange).stepRequest},
+	{"GET", conversationPath + "/usage", ReadUsage, nil, (*exchange).usage},
+	{"POST", conversationPath + "/cancel", Cancel, nil, (*exchange).cancel},
+	{"POST", conversationPath + "/turns/{turn}/cancel", Cancel, nil, (*exchange).cancelTurn},
+	{"POST", conversationPath + "/approvals/{call}", Decide, bodyOf[decisionBody], (*exchange).decide},
+	{"POST", conversationPath + "/results/{call}", PostResult, bodyOf[resultBody], (*exchange).postResult},
+	{"PUT", conversationPath + "/focus", Send, bodyOf[focusBody], (*exchange).focus},
+	{"DELETE", conversationPath + "/focus", Send, nil, (*exchange).liftFocus},
+
+	{"GET", conversationPath + "/tasks", Read, nil, (*exchange).tasks},
+	{"GET", taskPath, Read, nil, (*exchange).task},
+	{"GET", taskPath + "/events", Read, nil, (*exchange).taskEvents},
+	{"GET", taskPath + "/messages", Read, nil, (*exchange).taskTranscript},
+	{"GET", taskPath + "/steps/{step}/request", ReadRequest, nil, (*exchange).stepRequest},
+	{"POST", taskPath + "/messages", Send, bodyOf[taskMessageBody], (*exchange).sendToTask},
+	{"POST", taskPath + "/cancel", Cancel, nil, (*exchange).cancelTask},
+
+	{"GET", "/v1/usage", ReadUsage, nil, (*exchange).usage},
+	{"GET", "/v1/notes", ReadNotes, nil, (*exchange).notes},
+	{"DELETE", "/v1/notes/{note}", DeleteNote, nil, (*exchange).deleteNote},
+	{"GET", "/v1/agents", Describe, nil, (*exchange).agentNames},
+	{"GET", "/v1/deployment", Describe, nil, (*exchange).deployment},
+	{"GET", "/metrics", ReadMetrics, nil, (*exchange).metrics},
+
+	{"GET", healthPath, "", nil, (*exchange).health},
+	{"GET", "/openapi.json", "", nil, (*exchange).openAPIJSON},
+	{"GET", "/openapi.yaml", "", nil, (*exchange).openAPIYAML},
+	{"GET", "/assets/{file}", "", nil, (*exchange).asset},
+	{"GET", "/", "", nil, (*exchange).console},
+}
+
+func bodyOf[T any]() any { return new(T) }
