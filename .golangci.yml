@@ -39,6 +39,7 @@ linters:
             - unicode
             - github.com/stretto/stretto$
             - github.com/stretto/stretto/internal/order
+            - github.com/stretto/stretto/internal/plain
             - github.com/stretto/stretto/internal/prompts
             - github.com/stretto/stretto/internal/protocol
             - github.com/stretto/stretto/internal/request

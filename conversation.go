@@ -32,6 +32,8 @@ type Conversation struct {
 	Focus  string            `json:"focus,omitempty"`
 	Seq    int64             `json:"seq"` // of its latest event
 	Usage  Usage             `json:"usage"`
+	// UnknownCalls counts the writes, its subagents' included, that ended as [OutcomeUnknown].
+	UnknownCalls int `json:"unknown_calls,omitempty"`
 
 	// Approvals and Results are the calls that wait for a decision and for an
 	// external result, its subagents' included.
@@ -54,6 +56,25 @@ type PendingCall struct {
 	Task         string          `json:"task,omitempty"`
 	Requested    time.Time       `json:"requested"`
 	Expires      time.Time       `json:"expires,omitzero"`
+}
+
+// CallRecord is one call, whole.
+type CallRecord struct {
+	ID        string          `json:"call"`
+	Tool      string          `json:"tool"`
+	Arguments json.RawMessage `json:"arguments"` // as they ran, after any hook or approver
+	Turn      int             `json:"turn"`
+	Step      int             `json:"step"`
+	Sender    string          `json:"sender,omitempty"` // whom it acts for
+	Task      string          `json:"task,omitempty"`   // if it was offloaded, or started a subagent
+
+	// Outcome is empty until the call has really ended, in the background or not.
+	Outcome Outcome `json:"outcome,omitempty"`
+	Result  string  `json:"result"`
+
+	Attempts int       `json:"attempts,omitempty"` // how often a worker has begun it
+	Started  time.Time `json:"started,omitzero"`
+	Finished time.Time `json:"finished,omitzero"`
 }
 
 // Answer is how a turn ended.

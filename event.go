@@ -10,7 +10,7 @@ type EventType string
 
 // The types of event, each with the fields that it sets beside Seq, Time and Turn.
 const (
-	EventMessageAccepted   EventType = "message_accepted"   // Text, Message, Mode, Sender; Task if focus routed it
+	EventMessageAccepted   EventType = "message_accepted"   // Text, Message, Mode, Sender, Attachments; Task if focus routed it
 	EventTurnStarted       EventType = "turn_started"       // Agent, Cause, Sender (whom all its calls act for); Task for a wake-up
 	EventStepStarted       EventType = "step_started"       // Step, Model; once for each attempt
 	EventText              EventType = "text"               // Step, Text (a delta)
@@ -42,13 +42,14 @@ type Event struct {
 	Step int       `json:"step,omitempty"`
 	Text string    `json:"text,omitempty"`
 
-	Message string     `json:"message,omitempty"` // the sender's id for it
-	Sender  string     `json:"sender,omitempty"`
-	Mode    Mode       `json:"mode,omitempty"`
-	Agent   string     `json:"agent,omitempty"`
-	Cause   Cause      `json:"cause,omitempty"`
-	Model   string     `json:"model,omitempty"`
-	Stop    StopReason `json:"stop,omitempty"`
+	Message     string     `json:"message,omitempty"` // the sender's id for it
+	Sender      string     `json:"sender,omitempty"`
+	Attachments int        `json:"attachments,omitempty"` // how many; the transcript has them
+	Mode        Mode       `json:"mode,omitempty"`
+	Agent       string     `json:"agent,omitempty"`
+	Cause       Cause      `json:"cause,omitempty"`
+	Model       string     `json:"model,omitempty"`
+	Stop        StopReason `json:"stop,omitempty"`
 
 	Call      string          `json:"call,omitempty"`
 	Tool      string          `json:"tool,omitempty"`

@@ -37,7 +37,13 @@ type Task struct {
 	Outcome Outcome `json:"outcome,omitempty"`
 	// Result is the tool's output or the subagent's latest answer. Lists leave it out.
 	Result string `json:"result,omitempty"`
-	Error  string `json:"error,omitempty"`
+	// Error is a subagent's as its parent was told it. Its own turn_finished has the detail.
+	Error string `json:"error,omitempty"`
+
+	// UnknownCalls counts the writes, in it or below it, that ended as [OutcomeUnknown].
+	UnknownCalls int `json:"unknown_calls,omitempty"`
+	// WorkedMS is from a tool's start, or the sum of a subagent's continuations, less its waits for a person or a slot.
+	WorkedMS int64 `json:"worked_ms,omitempty"`
 
 	Workflow string    `json:"workflow,omitempty"` // its workflow id in Temporal
 	Created  time.Time `json:"created"`

@@ -56,7 +56,7 @@ func (a *Activities) accept(ctx context.Context, in protocol.Request) (protocol.
 		return protocol.TurnRef{}, typed(err)
 	}
 	receipt, err := sqlstore.Apply(ctx, a.host.Store, engine.Accept{
-		Ref: ref, Queue: activity.GetInfo(ctx).TaskQueue, Agent: in.Agent, ID: in.ID, Scope: in.Scope, Firing: in.Firing,
+		Ref: ref, Queue: activity.GetInfo(ctx).TaskQueue, Agent: in.Agent, ID: in.ID, Scope: in.Scope, Firing: in.Firing, Inside: in.Firing == nil,
 		Parts: []stretto.Part{{Type: stretto.PartText, Text: in.Text}}, Output: in.Output, Trace: observe.Inject(ctx), Header: header,
 	})
 	switch {
@@ -100,8 +100,9 @@ func (a *Activities) closeTurn(ctx context.Context, in protocol.CloseTurn) (stre
 	grace, cancel := context.WithTimeout(ctx, protocol.CancelGrace+500*time.Millisecond)
 	defer cancel()
 	ending := engine.Ending{Status: in.Status, Code: cmp.Or(in.Code, stretto.CodeInternal), Error: in.Error}
+	stopper := a.stopperOf(ctx, in)
 	for {
-		closed, err := sqlstore.Apply(ctx, a.host.Store, engine.CloseTurn{TurnRef: in.TurnRef, Ending: ending, Force: grace.Err() != nil})
+		closed, err := sqlstore.Apply(ctx, a.host.Store, engine.CloseTurn{TurnRef: in.TurnRef, Ending: ending, Stopper: stopper, Force: grace.Err() != nil})
 		if closed.Now {
 			a.host.CountTurn(ctx, closed.Status)
 		}
@@ -112,6 +113,21 @@ func (a *Activities) closeTurn(ctx context.Context, in protocol.CloseTurn) (stre
 			return "", ctx.Err()
 		}
 	}
+}
+
+// stopperOf asks Temporal about a cancel that the store knows nothing of.
+func (a *Activities) stopperOf(ctx context.Context, in protocol.CloseTurn) protocol.Stopper {
+	if in.Status != stretto.StatusCancelled {
+		return protocol.Stopper{}
+	}
+	if c, err := a.host.Store.Record(ctx, in.Ref); err != nil || c.Active != in.Turn || c.Cancelling {
+		return protocol.Stopper{}
+	}
+	own := sweep.Stopper(ctx, a.temporal, protocol.TurnWorkflow(in.Conversation, in.Turn), "")
+	if parent := sweep.Stopper(ctx, a.temporal, protocol.ConversationWorkflow(in.Conversation), ""); parent.By != "" {
+		return parent // then the server has cancelled the Turn
+	}
+	return own
 }
 
 // displaced says no if Temporal cannot tell, so that a cancel is never held up.
@@ -149,6 +165,7 @@ func (a *Activities) cancelConversation(ctx context.Context, in protocol.Cancel)
 			return typed(err)
 		}
 	}
-	in.Once = activity.GetInfo(ctx).WorkflowExecution.RunID
+	run := activity.GetInfo(ctx).WorkflowExecution
+	in.Once, in.Stopper = run.RunID, sweep.Stopper(ctx, a.temporal, run.ID, run.RunID)
 	return typed(a.host.Store.Do(ctx, engine.Cancel(in)))
 }

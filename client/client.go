@@ -77,10 +77,21 @@ func (c *Client) Health(ctx context.Context) error {
 	return nil
 }
 
-// Agents lists the agents that workers have announced on the task queue, the default first.
+// Agents lists the agents that workers have announced on the task queue, the default
+// first. It leaves out those that are internal.
 func (c *Client) Agents(ctx context.Context) ([]string, error) {
 	catalog, err := c.db.Catalog(ctx, c.queue)
 	return catalog.Names(), err
+}
+
+// Agent returns the agent that a message with that name would get: for an alias its
+// current name, and for none the default. An unknown or internal one is a [stretto.ErrInvalid].
+func (c *Client) Agent(ctx context.Context, name string) (string, error) {
+	catalog, err := c.db.Catalog(ctx, c.queue)
+	if err != nil {
+		return "", err
+	}
+	return catalog.Resolve(c.queue, name)
 }
 
 // Limits returns the deployment's limits, as its workers have announced them.

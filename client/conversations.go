@@ -1,9 +1,11 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/stretto/stretto"
@@ -15,6 +17,7 @@ import (
 const (
 	defaultPage = 100
 	maxPage     = 1000
+	maxQuery    = 1000
 )
 
 // Page selects part of a list.
@@ -23,6 +26,8 @@ type Page struct {
 	Cursor string
 	// Limit is 100 by default, and at most 1000.
 	Limit int
+	// Backward, for a transcript, begins with its last page and goes to earlier ones.
+	Backward bool
 }
 
 func (p Page) parse() (cursor int64, limit int, err error) {
@@ -54,6 +59,10 @@ type Filter struct {
 	State stretto.ConversationState
 	// IdleBefore selects those whose latest event is older.
 	IdleBefore time.Time
+	// Query selects those with this text in their id or title, in either case.
+	Query string
+	// ByUpdate lists those with the latest events first.
+	ByUpdate bool
 }
 
 // ConversationList is a page of conversations, the newest first.
@@ -64,9 +73,17 @@ type ConversationList struct {
 
 // Conversations lists conversations. Subagents are listed as their tasks.
 func (c *Client) Conversations(ctx context.Context, f Filter, p Page) (ConversationList, error) {
+	var at int64
+	if moment, key, ok := strings.Cut(p.Cursor, "."); ok && f.ByUpdate {
+		at, _ = strconv.ParseInt(moment, 10, 64) // a bad one selects nothing
+		p.Cursor = key
+	}
 	cursor, limit, err := p.parse()
 	if err != nil {
 		return ConversationList{}, err
+	}
+	if len(f.Query) > maxQuery || !engine.Storable(f.Query) {
+		return ConversationList{}, engine.Errorf(stretto.ErrInvalid, "a search is text of at most %d bytes", maxQuery)
 	}
 	switch f.State {
 	case "", stretto.ConversationQueued, stretto.ConversationRunning, stretto.ConversationWaiting,
@@ -78,16 +95,22 @@ func (c *Client) Conversations(ctx context.Context, f Filter, p Page) (Conversat
 	if err := engine.CheckScope(f.Scope); err != nil {
 		return ConversationList{}, err
 	}
-	found, err := c.db.Conversations(ctx, sqlstore.Filter{Scope: f.Scope, State: f.State, IdleBefore: f.IdleBefore, Before: cursor, Limit: limit + 1})
+	found, err := c.db.Conversations(ctx, sqlstore.Filter{
+		Scope: f.Scope, State: f.State, IdleBefore: f.IdleBefore, Query: f.Query, ByUpdate: f.ByUpdate, Before: cursor, BeforeAt: at, Limit: limit + 1,
+	})
 	if err != nil {
 		return ConversationList{}, err
 	}
 	list := ConversationList{Conversations: []stretto.Conversation{}}
 	if len(found) > limit {
-		found, list.Next = found[:limit], cursorOf(found[limit-1].Key)
+		if found, list.Next = found[:limit], cursorOf(found[limit-1].Key); f.ByUpdate {
+			list.Next = cursorOf(found[limit-1].At) + "." + list.Next
+		}
 	}
 	for _, conversation := range found {
-		list.Conversations = append(list.Conversations, conversation.Public())
+		public := conversation.Public()
+		public.Title = conversation.Title
+		list.Conversations = append(list.Conversations, public)
 	}
 	return list, nil
 }
@@ -120,12 +143,15 @@ func (c *Client) transcript(ctx context.Context, of engine.Conversation, p Page)
 		return Transcript{}, err
 	}
 	after := int(min(cursor, int64(of.Messages)))
-	messages, err := c.db.Messages(ctx, of.Key, after, min(after+limit, of.Messages))
-	t := Transcript{Messages: append([]stretto.Message{}, messages...), Seq: of.MessagesSeq}
-	if after+limit < of.Messages {
-		t.Next = cursorOf(int64(after + limit))
+	last := min(after+limit, of.Messages)
+	next := last % max(of.Messages, 1)
+	if p.Backward {
+		last = cmp.Or(after, of.Messages)
+		after = max(0, last-limit)
+		next = after
 	}
-	return t, err
+	messages, err := c.db.Messages(ctx, of.Key, after, last)
+	return Transcript{Messages: append([]stretto.Message{}, messages...), Seq: of.MessagesSeq, Next: cursorOf(int64(next))}, err
 }
 
 // Cancel stops a conversation's whole tree: its turns, queued ones too, and its
@@ -144,7 +170,7 @@ func (c *Client) Delete(ctx context.Context, conversation string) error {
 // DeleteAll is [Client.Delete] for every conversation that f selects, and
 // returns how many that was. It refuses a filter that selects everything.
 func (c *Client) DeleteAll(ctx context.Context, f Filter) (deleted int, err error) {
-	if len(f.Scope) == 0 && f.State == "" && f.IdleBefore.IsZero() {
+	if len(f.Scope) == 0 && f.State == "" && f.IdleBefore.IsZero() && f.Query == "" {
 		return 0, engine.Errorf(stretto.ErrInvalid, "say which conversations to delete: by scope, state or age")
 	}
 	// Small pages, so that a conversation has little time to revive after being listed.

@@ -28,6 +28,14 @@ type Message struct {
 	// Output is a JSON Schema that this turn's answer must match, in place of the
 	// agent's; see [stretto.SchemaFor]. A message that steers leaves the turn's as it is.
 	Output json.RawMessage
+	// Sender is who says it. The turn that it causes, with its calls and
+	// subagents, acts for them; a turn that it steers keeps its own.
+	Sender string
+	// Tools are external tools for this turn alone, such as those that run in a
+	// browser. The agent's own win over one of the same name.
+	Tools []stretto.ToolSpec
+	// Existing makes a conversation that does not exist a [stretto.ErrNotFound].
+	Existing bool
 }
 
 // Send stores a message, creating the conversation if it is new, and returns
@@ -66,6 +74,7 @@ func (c *Client) send(ctx context.Context, conversation, task string, m Message)
 	r, err := sqlstore.Apply(ctx, c.db, engine.Accept{
 		Ref: c.db.Ref(conversation), Task: task, Queue: c.queue, Parts: append(parts, m.Parts...),
 		Agent: m.Agent, ID: m.ID, Mode: m.Mode, Scope: m.Scope, Output: m.Output, Trace: observe.Inject(ctx), Header: header,
+		Sender: m.Sender, Tools: m.Tools, Existing: m.Existing,
 	})
 	if err != nil {
 		return nil, err

@@ -38,6 +38,21 @@ func (c *Client) Turn(ctx context.Context, conversation string, number int) (*Tu
 	return &Turn{Conversation: conversation, Number: number, client: c, ref: protocol.TurnRef{Ref: state.Ref, Turn: number}}, nil
 }
 
+// TurnState is a turn at one moment. Its status is empty until it has finished.
+type TurnState struct {
+	stretto.Answer
+	// Seq is where to begin [Client.Events] to get all of the turn's.
+	Seq     int64 `json:"seq"`
+	Rewound bool  `json:"rewound,omitempty"`
+}
+
+// State reads the turn without waiting for it.
+func (t *Turn) State(ctx context.Context) (TurnState, error) {
+	state, err := sqlstore.Read(ctx, t.client.db, engine.GetTurn(t.ref))
+	state.Answer.Conversation, state.Answer.Turn = t.Conversation, t.Number
+	return TurnState{state.Answer, state.Seq, state.Rewound}, err
+}
+
 // Events yields the turn's events from its start, and ends after turn_finished.
 func (t *Turn) Events(ctx context.Context) iter.Seq2[stretto.Event, error] {
 	return func(yield func(stretto.Event, error) bool) {

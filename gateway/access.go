@@ -1,11 +1,13 @@
 package gateway
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"net/http"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/plain"
 	"github.com/stretto/stretto/internal/sqlstore"
 )
 
@@ -27,6 +29,10 @@ const (
 	Decide      Action = "decide"       // an approval
 	PostResult  Action = "post_result"  // of an external tool
 	Delete      Action = "delete"       // one conversation, or all that a filter selects
+	Fork        Action = "fork"         // a conversation, into a new one of the same scope
+	Rewind      Action = "rewind"       // a conversation, as an edit or a regeneration does
+	Import      Action = "import"       // a transcript, in which the caller speaks for the model and its tools
+	Rename      Action = "rename"       // a conversation's title
 	List        Action = "list"         // conversations
 	ReadRequest Action = "read_request" // what a model was sent, the instructions included
 	ReadUsage   Action = "read_usage"   // of one conversation, or by scope
@@ -47,24 +53,31 @@ type Access struct {
 	// it, it is the scope asked for. On a route that names no conversation it is
 	// the caller's filter, and an empty one selects everything.
 	Scope stretto.Scope
+	// Agent is the one that the request names, else the conversation's, else for a new one
+	// the default. An alias is given as the current name.
+	Agent string
 }
 
 // Identity is who [Options.Authorize] has let in.
 type Identity struct {
-	// Name is recorded as the decider of an approval.
+	// Name is recorded as the sender of a message and the decider of an approval.
 	Name string
 	// Scope pins the caller to these pairs. They are added to the scope of a new
 	// conversation and to every filter, and a conversation that lacks one is not found.
+	// Such a caller is an end user, and is told of a failure only its code and a plain sentence.
 	Scope stretto.Scope
+	// Agents, unless nil, are all that the caller may see and put to work. The
+	// first answers a new conversation that names none, so a list of one pins it.
+	Agents []string
 }
 
 // authorize asks the login, and settles the scope that the request runs under.
-func (x *exchange) authorize(action Action, asked stretto.Scope) (err error) {
-	if x.opts.Authorize == nil {
-		x.scope = asked
+func (x *exchange) authorize(action Action, wish asked) (err error) {
+	if x.agent = wish.agent; x.opts.Authorize == nil {
+		x.scope = wish.scope
 		return nil
 	}
-	access := Access{Action: action, Conversation: x.id(), Task: x.path["task"], Call: x.path["call"], Scope: maps.Clone(asked)}
+	access := Access{Action: action, Conversation: x.id(), Task: x.path["task"], Call: x.path["call"], Scope: maps.Clone(wish.scope)}
 	var (
 		stored stretto.Conversation
 		absent error
@@ -81,6 +94,12 @@ func (x *exchange) authorize(action Action, asked stretto.Scope) (err error) {
 			return absent
 		}
 	}
+	if access.Agent = cmp.Or(wish.agent, stored.Agent); access.Agent != "" || wish.create {
+		if access.Agent, err = x.currentName(access.Agent); err != nil {
+			x.log("cannot look up an agent", err)
+			return refuse(http.StatusServiceUnavailable, "the store is unavailable")
+		}
+	}
 	if x.who, err = x.opts.Authorize(x.r, access); err != nil {
 		if statusOf(err) != 0 {
 			return err
@@ -89,26 +108,41 @@ func (x *exchange) authorize(action Action, asked stretto.Scope) (err error) {
 		return ErrForbidden
 	}
 
-	_, creates := x.body.(*messageBody)
 	foreign := access.Exists && !within(stored.Scope, x.who.Scope)
 	switch {
-	case foreign && creates:
+	case foreign && wish.create:
 		return refuse(http.StatusForbidden, "the id %q is taken by a conversation outside your scope", x.id())
-	case foreign, absent != nil && !creates:
+	case foreign, absent != nil && !wish.create:
 		// One answer for both. It also stops here a request whose conversation
 		// someone else is just creating.
 		return refuse(http.StatusNotFound, "there is no conversation %q", x.id())
-	case access.Exists && len(asked) == 0:
+	case access.Exists && len(wish.scope) == 0:
 		x.scope = stored.Scope
 	default:
-		if x.scope, err = pin(asked, x.who.Scope); err != nil {
+		if x.scope, err = pin(wish.scope, x.who.Scope); err != nil {
 			return err
 		}
 	}
 	// The store checks the scope again as it acts. So of two tenants who create one id, one fails.
 	x.r = x.r.WithContext(sqlstore.WithOwner(x.ctx(), x.id(), x.scope))
+	if action == Send || action == Import || action == Fork {
+		return x.limitAgent(access.Agent, wish.agent != "", stored.Agent != "")
+	}
 	return nil
 }
+
+func (x *exchange) pinned() bool { return len(x.who.Scope) > 0 }
+
+// public is an event as the caller may see it.
+func (x *exchange) public(e stretto.Event) stretto.Event {
+	if x.pinned() {
+		return plain.Event(e)
+	}
+	return e
+}
+
+// sender is the login's name, which wins over one that the request gives.
+func (x *exchange) sender(given string) string { return cmp.Or(x.who.Name, given) }
 
 // within reports whether scope has all of the pairs.
 func within(scope, pairs stretto.Scope) bool {

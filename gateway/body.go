@@ -9,9 +9,12 @@ import (
 	"net/http"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/schema"
 	"github.com/stretto/stretto/internal/text"
 )
@@ -34,6 +37,8 @@ func (x *exchange) contentLimit() (limit int, name string, _ error) {
 	case *messageBody, *taskMessageBody:
 		limits, err := x.agents.Limits(x.ctx())
 		return limits.MaxMessageBytes, "max_message_bytes", err
+	case *importBody:
+		return engine.MaxImportBytes, "an import may", nil
 	case *resultBody:
 		limits, err := x.agents.Limits(x.ctx())
 		return limits.MaxResultBytes, "max_result_bytes", err
@@ -98,7 +103,7 @@ func (d *decoder) object(v reflect.Value) {
 	seen := make([]bool, len(fields))
 	d.each('{', '}', func(int) {
 		key := d.key()
-		switch i := slices.IndexFunc(fields, func(f reflect.StructField) bool { return !f.Anonymous && strings.EqualFold(f.Tag.Get("json"), key) }); {
+		switch i := slices.IndexFunc(fields, func(f reflect.StructField) bool { return !f.Anonymous && strings.EqualFold(jsonName(f), key) }); {
 		case i < 0:
 			d.fail(invalid("bad body: unknown field %q", text.Clip(key, 200)))
 		case seen[i]:
@@ -113,6 +118,10 @@ func (d *decoder) object(v reflect.Value) {
 func (d *decoder) value(name string, v reflect.Value) {
 	switch into := v.Addr().Interface().(type) {
 	case *json.RawMessage:
+		if !strings.EqualFold(name, "output") {
+			*into = json.RawMessage(d.spend(d.compact(d.room, d.full)))
+			break
+		}
 		*into = json.RawMessage(d.spend(d.compact(schema.MaxBytes, refuse(http.StatusRequestEntityTooLarge, "%s: a schema has at most %d bytes", name, schema.MaxBytes))))
 	case *anyValue:
 		if into.given = true; d.peek() == '"' {
@@ -121,9 +130,20 @@ func (d *decoder) value(name string, v reflect.Value) {
 			into.text = d.spend(d.compact(d.room, d.full))
 			into.null = into.text == "null"
 		}
-	case **bool:
+	case *bool:
 		if d.begins(name, "true or false") {
-			*into = new(d.compact(len("false"), invalid("bad body: %q is not true or false", name)) == "true")
+			*into = d.compact(len("false"), invalid("bad body: %q is not true or false", name)) == "true"
+		}
+	case *int, *int64:
+		if bad := invalid("bad body: %q is not a whole number", name); d.begins(name, "a number") {
+			n, err := strconv.ParseInt(d.compact(20, bad), 10, 64)
+			if v.SetInt(n); err != nil {
+				d.fail(bad)
+			}
+		}
+	case *time.Time:
+		if s := d.string(name); s != "" && into.UnmarshalText([]byte(s)) != nil {
+			d.fail(invalid("bad body: write %q as 2026-01-31T09:00:00Z", name))
 		}
 	case *[]byte:
 		if d.begins(name, "a string") {
@@ -145,10 +165,6 @@ func (d *decoder) value(name string, v reflect.Value) {
 				d.value(name, v.Index(n-1))
 			})
 		}
-	case *partBody:
-		if d.begins(name, "an object") {
-			d.object(v)
-		}
 	case *stretto.Scope:
 		if d.begins(name, "an object") {
 			*into = stretto.Scope{}
@@ -161,8 +177,43 @@ func (d *decoder) value(name string, v reflect.Value) {
 			})
 		}
 	default:
+		d.composite(name, v)
+	}
+}
+
+func (d *decoder) composite(name string, v reflect.Value) {
+	switch v.Kind() {
+	case reflect.Pointer:
+		if d.peek() == 'n' {
+			d.begins(name, "null")
+		} else {
+			v.Set(reflect.New(v.Type().Elem()))
+			d.value(name, v.Elem())
+		}
+	case reflect.Struct:
+		if d.begins(name, "an object") {
+			d.object(v)
+		}
+	case reflect.Slice:
+		if d.begins(name, "an array") {
+			v.Set(reflect.MakeSlice(v.Type(), 0, 0))
+			d.each('[', ']', func(n int) {
+				if d.room -= int(v.Type().Elem().Size()); d.room < 0 {
+					d.fail(d.full)
+				}
+				v.Grow(1)
+				v.SetLen(n)
+				d.value(name, v.Index(n-1))
+			})
+		}
+	default:
 		v.SetString(d.string(name))
 	}
+}
+
+func jsonName(f reflect.StructField) string {
+	name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+	return name
 }
 
 func (d *decoder) string(name string) string {
@@ -179,7 +230,7 @@ func (d *decoder) spend(s string) string {
 
 // begins reports whether the next value is of the kind wanted. A null is skipped, and any other refused.
 func (d *decoder) begins(name, want string) bool {
-	got, kind := "number", ""
+	got, kind := "number", "a number"
 	switch c := d.peek(); {
 	case c == '"':
 		got, kind = "string", "a string"

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
+	"github.com/stretto/stretto/internal/plain"
 	"github.com/stretto/stretto/internal/text"
 )
 
@@ -25,16 +26,22 @@ type taskMessageBody struct {
 	ID     string          `json:"id"`
 	Mode   stretto.Mode    `json:"mode"`
 	Output json.RawMessage `json:"output"`
+	Sender string          `json:"sender"`
 }
 
 type messageBody struct {
 	taskMessageBody
-	Agent string        `json:"agent"`
-	Scope stretto.Scope `json:"scope"`
+	Agent  string        `json:"agent"`
+	Scope  stretto.Scope `json:"scope"`
+	Create *bool         `json:"create"`
+}
+
+func (b *messageBody) asks() asked {
+	return asked{scope: b.Scope, agent: b.Agent, create: b.Create == nil || *b.Create}
 }
 
 func (b taskMessageBody) message() client.Message {
-	m := client.Message{Text: b.Text, ID: b.ID, Mode: b.Mode}
+	m := client.Message{Text: b.Text, ID: b.ID, Mode: b.Mode, Sender: b.Sender}
 	if string(b.Output) != "null" {
 		m.Output = b.Output
 	}
@@ -53,7 +60,7 @@ type receipt struct {
 func (x *exchange) send() error {
 	body := x.body.(*messageBody)
 	m := body.message()
-	m.Agent, m.Scope = body.Agent, x.scope
+	m.Agent, m.Scope, m.Sender, m.Existing = x.agent, x.scope, x.sender(m.Sender), !body.asks().create
 	return x.accepted(x.agents.Send(x.ctx(), x.id(), m))
 }
 
@@ -97,12 +104,30 @@ func (x *exchange) cancel() error {
 	return x.done(http.StatusAccepted, x.agents.Cancel(x.ctx(), x.id()))
 }
 
-func (x *exchange) cancelTurn() error {
+func (x *exchange) call() error { return x.reply(x.agents.Call(x.ctx(), x.id(), x.path["call"])) }
+
+func (x *exchange) turn() (*client.Turn, error) {
 	n, err := ordinal("turn", x.path["turn"])
+	if err != nil {
+		return nil, err
+	}
+	return x.agents.Turn(x.ctx(), x.id(), n)
+}
+
+func (x *exchange) turnState() error {
+	turn, err := x.turn()
 	if err != nil {
 		return err
 	}
-	turn, err := x.agents.Turn(x.ctx(), x.id(), n)
+	state, err := turn.State(x.ctx())
+	if x.pinned() {
+		state.Error = plain.Error(state.Code, state.Error)
+	}
+	return x.reply(state, err)
+}
+
+func (x *exchange) cancelTurn() error {
+	turn, err := x.turn()
 	if err != nil {
 		return err
 	}
@@ -127,6 +152,11 @@ func (x *exchange) conversations() error {
 	if err != nil {
 		return err
 	}
+	order := x.query.Get("order")
+	if order != "" && order != "created" && order != "updated" {
+		return invalid("bad order %q: it is created or updated", text.Clip(order, 40))
+	}
+	filter.Query, filter.ByUpdate = strings.TrimSpace(x.query.Get("q")), order == "updated"
 	return x.reply(x.agents.Conversations(x.ctx(), filter, page))
 }
 

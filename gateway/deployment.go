@@ -45,11 +45,6 @@ func (x *exchange) deleteNote() error {
 	return x.done(http.StatusNoContent, x.agents.DeleteNote(x.ctx(), id))
 }
 
-func (x *exchange) agentNames() error {
-	names, err := x.agents.Agents(x.ctx())
-	return x.reply(map[string]any{"agents": append([]string{}, names...)}, err)
-}
-
 type deployment struct {
 	Namespace  string `json:"namespace"`
 	TemporalUI string `json:"temporal_ui,omitempty"`
@@ -63,7 +58,7 @@ func (x *exchange) metrics() error {
 	switch {
 	case x.opts.Metrics == nil:
 		return refuse(http.StatusNotFound, "this gateway serves no metrics")
-	case len(x.who.Scope) > 0:
+	case x.pinned():
 		return refuse(http.StatusForbidden, "metrics cover every scope, and you are held to one")
 	}
 	x.opts.Metrics.ServeHTTP(x.w, x.r)

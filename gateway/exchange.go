@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/text"
 )
 
@@ -25,7 +26,21 @@ type exchange struct {
 	// scope is what the request has been cleared for: a message's scope, or the
 	// filter of a route that names no conversation.
 	scope stretto.Scope
+	// agent is likewise the one to give a message or an import, or empty for the conversation's own.
+	agent string
 }
+
+// asked is what a request asks for that bears on who may make it.
+type asked struct {
+	scope  stretto.Scope
+	agent  string
+	create bool // the conversation, if it is new
+	// id is the conversation's, on a route that has it in the body.
+	id string
+}
+
+// creator is a body that may create a conversation.
+type creator interface{ asks() asked }
 
 func (x *exchange) serve() error {
 	found, values := lookUp(x.r)
@@ -58,8 +73,8 @@ func (x *exchange) serve() error {
 	// The request is read first, so that Authorize sees the scope that it asks
 	// for, and so that a slow body cannot outlast the conversation that was
 	// checked. A caller who is refused still learns nothing else.
-	asked, malformed := x.read(rt)
-	if err := x.authorize(rt.action, asked); err != nil {
+	wish, malformed := x.read(rt)
+	if err := x.authorize(rt.action, wish); err != nil {
 		return err
 	}
 	if malformed != nil {
@@ -68,25 +83,27 @@ func (x *exchange) serve() error {
 	return rt.handle(x)
 }
 
-// read parses the query and the body, and returns the scope that they ask for.
-func (x *exchange) read(rt route) (asked stretto.Scope, err error) {
+// read parses the query and the body, and returns what they ask for.
+func (x *exchange) read(rt route) (wish asked, err error) {
 	if x.query, err = url.ParseQuery(x.r.URL.RawQuery); err != nil {
-		return nil, invalid("bad query: %v", err)
+		return wish, invalid("bad query: %v", err)
 	}
-	if x.id() == "" {
-		return x.scopeFilter()
+	if rt.body != nil {
+		x.body = rt.body()
+		err = x.decode()
 	}
-	if rt.body == nil {
-		return nil, nil
+	body, creates := x.body.(creator)
+	switch {
+	case err != nil:
+		wish.create = creates
+	case creates:
+		if wish = body.asks(); x.id() == "" {
+			x.path["id"], err = wish.id, engine.CheckID("conversation", wish.id)
+		}
+	case x.id() == "":
+		wish.scope, err = x.scopeFilter()
 	}
-	x.body = rt.body()
-	if err := x.decode(); err != nil {
-		return nil, err
-	}
-	if m, ok := x.body.(*messageBody); ok {
-		return m.Scope, nil
-	}
-	return nil, nil
+	return wish, err
 }
 
 // otherMethod answers OPTIONS, a browser's preflight included, and refuses the rest.

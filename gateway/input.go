@@ -38,7 +38,7 @@ func (x *exchange) scopeFilter() (stretto.Scope, error) {
 }
 
 func (x *exchange) page() (client.Page, error) {
-	p := client.Page{Cursor: x.query.Get("cursor")}
+	p := client.Page{Cursor: x.query.Get("cursor"), Backward: x.query.Get("backward") == "true"}
 	if s := x.query.Get("limit"); s != "" {
 		var err error
 		if p.Limit, err = strconv.Atoi(s); err != nil || p.Limit < 1 {

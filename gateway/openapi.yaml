@@ -20,6 +20,8 @@ paths:
         - $ref: "#/components/parameters/scope"
         - $ref: "#/components/parameters/state"
         - $ref: "#/components/parameters/idle_before"
+        - {name: q, in: query, description: "Text in the id or the title, in either case.", schema: {type: string}}
+        - {name: order, in: query, description: With `updated` the latest activity comes first., schema: {enum: [created, updated]}}
         - $ref: "#/components/parameters/cursor"
         - $ref: "#/components/parameters/limit"
       responses:
@@ -57,6 +59,79 @@ paths:
         "204":
           description: Deleted.
         default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: importConversation
+      summary: Create a conversation with a transcript. Nothing runs.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Import"}}}
+      responses:
+        "201":
+          description: The new conversation.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Conversation"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    patch:
+      operationId: setTitle
+      summary: Name a conversation.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Title"}}}
+      responses:
+        "200":
+          description: The state.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Conversation"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/conversations/{id}/fork:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: forkConversation
+      summary: Copy the transcript, to the end of a turn, into a new conversation.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Fork"}}}
+      responses:
+        "201":
+          description: The new conversation.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Conversation"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/conversations/{id}/rewind:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: rewindConversation
+      summary: Drop later turns. A 409 if it has not settled, or one of them wrote.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Rewind"}}}
+      responses:
+        "204":
+          description: Rewound.
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/conversations/{id}/calls/{call}:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - $ref: "#/components/parameters/call"
+    get:
+      operationId: getCall
+      summary: Read one call, whole.
+      responses:
+        "200":
+          description: The call.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Call"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/conversations/{id}/turns/{turn}:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - $ref: "#/components/parameters/turn"
+    get:
+      operationId: getTurn
+      summary: Read how a turn ended, and where its events begin.
+      responses:
+        "200":
+          description: The turn.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Turn"}}}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/conversations/{id}/messages:
     parameters:
       - $ref: "#/components/parameters/id"
@@ -75,6 +150,7 @@ paths:
       operationId: getTranscript
       summary: Read the transcript, the oldest first.
       parameters:
+        - {name: backward, in: query, description: Begin with the last page and go to earlier ones., schema: {type: boolean}}
         - $ref: "#/components/parameters/cursor"
         - $ref: "#/components/parameters/limit"
       responses:
@@ -324,7 +400,7 @@ paths:
   /v1/agents:
     get:
       operationId: listAgents
-      summary: List the agents that workers have announced.
+      summary: List the agents that the caller may use.
       responses:
         "200":
           description: Their names, the default first.
@@ -456,6 +532,8 @@ components:
         id: {type: string, description: "Sending an id again returns the same turn."}
         output: {type: object, description: "A JSON Schema that the answer must match."}
         mode: {$ref: "#/components/schemas/Mode"}
+        sender: {type: string, description: "Who says it. A login's name wins."}
+        create: {type: boolean, default: true, description: "If false, a conversation that does not exist is a 404."}
         agent: {type: string, description: "Answers this message and later ones."}
         scope: {$ref: "#/components/schemas/Scope"}
     TaskMessage:
@@ -467,6 +545,67 @@ components:
         id: {type: string, description: "Sending an id again returns the same turn."}
         output: {type: object, description: "A JSON Schema that the answer must match."}
         mode: {$ref: "#/components/schemas/Mode"}
+        sender: {type: string, description: "Who says it. A login's name wins."}
+    Import:
+      type: object
+      additionalProperties: false
+      required: [messages]
+      properties:
+        agent: {type: string}
+        scope: {$ref: "#/components/schemas/Scope"}
+        title: {type: string}
+        messages: {type: array, items: {$ref: "#/components/schemas/Message"}}
+        seq: {type: integer, description: "Ignored, so that a Transcript can be sent as it is."}
+        next: {type: string, maxLength: 0, description: "A Transcript that has one is only a page, and is refused."}
+    Fork:
+      type: object
+      additionalProperties: false
+      required: [id]
+      properties:
+        id: {type: string, description: "The new conversation's."}
+        turn: {type: integer, minimum: 1, description: "The last to copy. By default, all that have finished."}
+    Rewind:
+      type: object
+      additionalProperties: false
+      required: [turn]
+      properties:
+        turn: {type: integer, minimum: 0, description: "The last to keep."}
+        discard_writes: {type: boolean}
+    Title:
+      type: object
+      additionalProperties: false
+      required: [title]
+      properties:
+        title: {type: string, maxLength: 200}
+    Call:
+      type: object
+      required: [call, tool, arguments, turn, step, result]
+      properties:
+        call: {type: string}
+        tool: {type: string}
+        arguments: {type: object, description: "As they ran."}
+        turn: {type: integer}
+        step: {type: integer}
+        sender: {type: string}
+        task: {type: string}
+        outcome: {$ref: "#/components/schemas/Outcome"}
+        result: {type: string}
+        attempts: {type: integer}
+        started: {$ref: "#/components/schemas/Time"}
+        finished: {$ref: "#/components/schemas/Time"}
+    Turn:
+      type: object
+      required: [conversation, turn, status, text, usage, seq]
+      properties:
+        conversation: {type: string}
+        turn: {type: integer}
+        status: {type: string, description: "Empty until it has finished."}
+        text: {type: string}
+        code: {type: string}
+        error: {type: string}
+        usage: {$ref: "#/components/schemas/Usage"}
+        seq: {type: integer, description: "All its events come after this one."}
+        rewound: {type: boolean}
     NewPart:
       type: object
       additionalProperties: false
@@ -516,6 +655,9 @@ components:
         turns: {type: integer}
         queued: {type: integer}
         live_tasks: {type: integer}
+        title: {type: string}
+        status: {type: string, description: "How the latest turn ended."}
+        unknown_calls: {type: integer, description: "Writes, its subagents' included, whose outcome is unknown."}
         focus: {type: string}
         seq: {type: integer, description: "Of the latest event."}
         usage: {$ref: "#/components/schemas/Usage"}
@@ -551,6 +693,9 @@ components:
       required: [role, parts]
       properties:
         role: {enum: [user, assistant, tool, task, notice]}
+        id: {type: string}
+        sender: {type: string}
+        time: {$ref: "#/components/schemas/Time"}
         parts: {type: array, items: {$ref: "#/components/schemas/Part"}}
         turn: {type: integer}
         step: {type: integer}
@@ -599,6 +744,8 @@ components:
         tool: {type: string, description: "Set for a background tool."}
         agent: {type: string, description: "Set for a subagent."}
         label: {type: string}
+        unknown_calls: {type: integer}
+        worked_ms: {type: integer}
         call: {type: string}
         turn: {type: integer}
         outcome: {$ref: "#/components/schemas/Outcome"}
@@ -624,6 +771,9 @@ components:
         step: {type: integer}
         text: {type: string}
         message: {type: string}
+        sender: {type: string}
+        attachments: {type: integer}
+        copied: {type: boolean, description: "It retells a forked or imported transcript."}
         mode: {$ref: "#/components/schemas/Mode"}
         agent: {type: string}
         cause: {enum: [message, task]}

@@ -22,6 +22,7 @@ var described = map[string]any{
 	"Result": resultBody{}, "Focus": focusBody{}, "Receipt": receipt{}, "Deployment": deployment{}, "Problem": problem{},
 	"Conversation": stretto.Conversation{}, "PendingCall": stretto.PendingCall{}, "Message": stretto.Message{},
 	"Part": stretto.Part{}, "Task": stretto.Task{}, "Event": stretto.Event{}, "Usage": stretto.Usage{}, "Note": stretto.Note{},
+	"Import": importBody{}, "Fork": forkBody{}, "Rewind": rewindBody{}, "Title": titleBody{}, "Call": stretto.CallRecord{}, "Turn": client.TurnState{},
 	"ConversationList": client.ConversationList{}, "Transcript": client.Transcript{}, "TaskList": client.TaskList{},
 	"ModelUsage": client.ModelUsage{}, "UsageReport": client.UsageReport{}, "Request": client.Request{}, "RequestTool": client.RequestTool{},
 }

@@ -55,6 +55,9 @@ func statusOf(err error) int {
 func (x *exchange) fail(err error) {
 	status, detail := statusOf(err), secret.Scrub(err.Error())
 	switch {
+	case errors.Is(err, stretto.ErrUnavailable) && x.pinned(): // the cause names addresses
+		x.log("request failed", err)
+		detail = "the service is unavailable; try again, and give a message the same id"
 	case status != 0:
 	case x.ctx().Err() != nil:
 		status, detail = http.StatusServiceUnavailable, "the request was cut short"

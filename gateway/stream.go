@@ -91,7 +91,7 @@ func (x *exchange) pump(ctx context.Context, events iter.Seq2[stretto.Event, err
 		for e, err := range events {
 			var data []byte
 			if err == nil {
-				data, err = json.Marshal(e)
+				data, err = json.Marshal(x.public(e))
 			}
 			if err != nil {
 				if ctx.Err() == nil && statusOf(err) != http.StatusNotFound {

@@ -22,7 +22,7 @@ func (x *exchange) taskTranscript() error {
 
 func (x *exchange) sendToTask() error {
 	m := x.body.(*taskMessageBody).message()
-	m.Scope = x.scope
+	m.Scope, m.Sender = x.scope, x.sender(m.Sender)
 	return x.accepted(x.agents.SendToTask(x.ctx(), x.id(), x.path["task"], m))
 }
 

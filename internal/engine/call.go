@@ -154,6 +154,9 @@ func (s *state) finishCall(c *Conversation, k *call, r Result) {
 	}
 	k.Outcome, k.Finished, k.Delivers = r.Outcome, s.now, r.Delivers
 	c.Background = without(c.Background, k.Policy.N)
+	if r.Outcome == stretto.OutcomeUnknown {
+		s.countUnknown(c)
+	}
 	s.moveCall(c, k, Done)
 	s.notify(CallTopic(c.Key, k.Policy.N))
 	if k.Task != 0 {

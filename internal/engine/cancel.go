@@ -155,7 +155,7 @@ func (in Cancel) apply(s *state, c *Conversation) (None, error) {
 		before = millis(in.Before.UnixMilli())
 	}
 	if before == 0 || c.Busy {
-		c.Stopper = stopper{in.By, in.Reason}
+		c.Stopper = in.Stopper
 		s.cancelTree(c, before)
 		s.signal(c, protocol.ConversationWorkflow(c.ID))
 	}

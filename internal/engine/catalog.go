@@ -25,19 +25,32 @@ type AgentLimits struct {
 	MaxShownBytes     int `json:"max_shown_bytes"`
 	// MaxMessageBytes is zero if a worker of the first release has published the agent.
 	MaxMessageBytes int `json:"max_message_bytes,omitempty"`
+
+	Internal bool   `json:"internal,omitempty"`
+	AliasOf  string `json:"alias_of,omitempty"`
 }
 
-// NewCatalog lists agents that have all their limits. The first is the default.
+// DefaultAgent is the first that is not internal, or else the first.
+func DefaultAgent(agents []stretto.Agent) string {
+	return agents[max(0, slices.IndexFunc(agents, func(a stretto.Agent) bool { return !a.Internal }))].Name
+}
+
+// NewCatalog lists agents that have all their limits.
 func NewCatalog(agents []stretto.Agent, limits stretto.Limits) Catalog {
-	c := Catalog{Default: agents[0].Name, Agents: map[string]*AgentLimits{}, Limits: limits}
+	c := Catalog{Default: DefaultAgent(agents), Agents: map[string]*AgentLimits{}, Limits: limits}
 	for _, agent := range agents {
-		c.Agents[agent.Name] = limitsOf(agent.Limits)
+		own := limitsOf(agent.Limits)
+		own.Internal, c.Agents[agent.Name] = agent.Internal, own
+		for _, alias := range agent.Aliases {
+			c.Agents[alias] = new(*own)
+			c.Agents[alias].AliasOf = agent.Name
+		}
 	}
 	return c
 }
 
 func limitsOf(l stretto.Limits) *AgentLimits {
-	return &AgentLimits{l.MaxQueuedMessages, l.MaxActiveTasks, l.MaxShownBytes, l.MaxMessageBytes}
+	return &AgentLimits{MaxQueuedMessages: l.MaxQueuedMessages, MaxActiveTasks: l.MaxActiveTasks, MaxShownBytes: l.MaxShownBytes, MaxMessageBytes: l.MaxMessageBytes}
 }
 
 func (s *state) catalog(queue string) Catalog {
@@ -54,19 +67,30 @@ func (c Catalog) limits(agent string) *AgentLimits {
 	return limitsOf(c.Limits)
 }
 
-// Names lists the agents, the default first.
+// Names lists the agents that a client may start, the default first.
 func (c Catalog) Names() []string {
-	names := slices.Sorted(maps.Keys(c.Agents))
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(c.Agents)), func(name string) bool { return c.Agents[name].Internal || c.Agents[name].AliasOf != "" })
 	if i := slices.Index(names, c.Default); i > 0 {
 		names = slices.Insert(slices.Delete(names, i, i+1), 0, c.Default)
 	}
 	return names
 }
 
-// checkAgent lets any name pass until a worker has announced its agents.
-func (c Catalog) checkAgent(queue, agent string) error {
-	if agent == "" || len(c.Agents) == 0 || c.Agents[agent] != nil {
+// Resolve returns the agent that a client gets by that name: an alias's, or for none the default.
+func (c Catalog) Resolve(queue, agent string) (string, error) {
+	agent = cmp.Or(agent, c.Default)
+	return cmp.Or(c.limits(agent).AliasOf, agent), c.checkAgent(queue, agent, false)
+}
+
+// checkAgent lets any name pass until a worker has announced its agents. Only
+// from inside does an internal agent exist.
+func (c Catalog) checkAgent(queue, agent string, inside bool) error {
+	agent = cmp.Or(agent, c.Default)
+	switch known := c.Agents[agent]; {
+	case len(c.Agents) == 0, known != nil && (inside || !known.Internal):
 		return nil
+	case len(c.Names()) == 0:
+		return Errorf(stretto.ErrInvalid, "task queue %q has no agent that takes messages from a client", queue)
 	}
 	return Errorf(stretto.ErrInvalid, "unknown agent %q; did you mean %q? Task queue %q has: %s",
 		agent, text.Nearest(agent, c.Names()), queue, strings.Join(c.Names(), ", "))

@@ -7,15 +7,14 @@ type Span struct{ Conv, After, Last int64 }
 
 // Finished lists, for each turn that the changes end, a span that has all its events.
 func (c Changes) Finished() (spans []Span) {
+	turns := map[Key]*turn{} // a turn is written before its last event
 	for _, w := range c.Writes {
-		e, ok := w.Value.(*stretto.Event)
-		if !ok || e.Type != stretto.EventTurnFinished {
-			continue
-		}
-		for _, other := range c.Writes {
-			if tn, ok := other.Value.(*turn); ok && other.Key.Conv == w.Key.Conv && tn.N == e.Turn {
-				spans = append(spans, Span{w.Key.Conv, tn.Seq, e.Seq})
-				break
+		switch v := w.Value.(type) {
+		case *turn:
+			turns[w.Key] = v
+		case *stretto.Event:
+			if tn := turns[Key{Kind: KindTurn, Conv: w.Key.Conv, N: int64(v.Turn)}]; tn != nil && v.Type == stretto.EventTurnFinished {
+				spans = append(spans, Span{w.Key.Conv, tn.Seq, v.Seq})
 			}
 		}
 	}

@@ -15,19 +15,21 @@ import (
 // Accept stores a message and assigns its turn, creating the conversation if need be.
 type Accept struct {
 	protocol.Ref
-	Task   string // to continue this subagent instead
-	Queue  string
-	Parts  []stretto.Part
-	Agent  string
-	ID     string
-	Mode   stretto.Mode
-	Scope  stretto.Scope
-	Output json.RawMessage
-	Trace  string
-	Header protocol.Header
-	Sender string
-	Tools  []stretto.ToolSpec // external ones, for its turn alone
-	Firing *protocol.Firing   // if a schedule sends it
+	Task     string // to continue this subagent instead
+	Queue    string
+	Parts    []stretto.Part
+	Agent    string
+	ID       string
+	Mode     stretto.Mode
+	Scope    stretto.Scope
+	Output   json.RawMessage
+	Trace    string
+	Header   protocol.Header
+	Sender   string
+	Tools    []stretto.ToolSpec // external ones, for its turn alone
+	Inside   bool               // a workflow of the team's sends it
+	Existing bool               // it may not create the conversation
+	Firing   *protocol.Firing   // if a schedule sends it
 }
 
 // Receipt is the turn that a message was given.
@@ -51,13 +53,13 @@ func (m Accept) apply(s *state, c *Conversation) (r Receipt, err error) {
 	if c != nil && m.ID != "" {
 		r = get[Receipt](s, Key{Kind: KindReceipt, Conv: c.Key, Name: m.ID})
 	}
-	repeat := r.Turn != 0
+	repeat := r.Turn != 0 && (r.Task != "" || !s.turn(c, r.Turn).Rewound)
 	if !repeat {
 		err = checkFiring(m.Firing, m.Conversation, m.Scope, c)
 	}
 	switch {
 	case err != nil:
-	case c == nil && m.Task != "":
+	case c == nil && (m.Task != "" || m.Existing):
 		err = errNoConversation(m.Conversation)
 	case c == nil:
 		c = s.create(m.Conversation, m.Queue, m.Scope)
@@ -114,7 +116,7 @@ func (s *state) route(c *Conversation, m Accept) (r Receipt, err error) {
 		r.TurnRef, err = s.routeToTask(c, r.Task, m)
 		return r, err
 	}
-	if err := catalog.checkAgent(c.Queue, m.Agent); err != nil {
+	if err := m.checkAgent(catalog, c.Queue, c.Agent); err != nil {
 		return r, err
 	}
 	if err := catalog.checkSize(cmp.Or(m.Agent, c.Agent), m.Parts); err != nil {
@@ -129,8 +131,8 @@ func (s *state) route(c *Conversation, m Accept) (r Receipt, err error) {
 
 func (s *state) routeToTask(c *Conversation, path string, m Accept) (ref protocol.TurnRef, _ error) {
 	owner, tk := s.namedTask(c, path)
-	if owner.isSubagent() && owner.Continuation == 0 { // it would be outside the tree that a cancel walks
-		return ref, Errorf(stretto.ErrConflict, "the subagent that started task %s has finished; send the message to that one", path)
+	if err := owner.requireReachable(path); err != nil {
+		return ref, err
 	}
 	child, err := s.continuable(owner, tk)
 	if err == nil {
@@ -148,7 +150,9 @@ func (s *state) routeToTask(c *Conversation, path string, m Accept) (ref protoco
 	}
 	ref, err = s.enqueue(child, m, &continuation{Quiet: focused})
 	if focused {
-		s.emit(c, stretto.Event{Type: stretto.EventMessageAccepted, Task: path, Message: m.ID, Sender: m.Sender, Text: stretto.Message{Parts: m.Parts}.Text()})
+		e := accepted(stretto.Message{ID: m.ID, Sender: m.Sender, Parts: m.Parts})
+		e.Task = path
+		s.emit(c, e)
 	}
 	s.wakeConversation(owner) // it may have closed
 	return ref, err
@@ -189,7 +193,9 @@ func (s *state) enqueue(c *Conversation, m Accept, r *continuation) (protocol.Tu
 		c.Queued = slices.Insert(c.Queued, at, n)
 	}
 	c.Busy, c.Closing, c.LastMessage = true, false, s.now
-	s.emit(c, stretto.Event{Type: stretto.EventMessageAccepted, Turn: n, Message: m.ID, Sender: message.Sender, Mode: cmp.Or(m.Mode, stretto.Queue), Text: message.Text()})
+	e := accepted(message)
+	e.Turn, e.Mode = n, cmp.Or(m.Mode, stretto.Queue)
+	s.emit(c, e)
 	if m.Mode == stretto.Interrupt && c.Active != 0 {
 		s.cancelTurn(c, c.Active)
 	}
@@ -198,6 +204,16 @@ func (s *state) enqueue(c *Conversation, m Accept, r *continuation) (protocol.Tu
 	}
 	s.advance(c)
 	return protocol.TurnRef{Ref: c.Ref(s.Store), Turn: n}, nil
+}
+
+func accepted(m stretto.Message) stretto.Event {
+	e := stretto.Event{Type: stretto.EventMessageAccepted, Message: m.ID, Sender: m.Sender, Text: m.Text()}
+	for _, p := range m.Parts {
+		if p.Type == stretto.PartMedia {
+			e.Attachments++
+		}
+	}
+	return e
 }
 
 // receive puts a message into the inbox, and returns its number there.

@@ -25,13 +25,14 @@ const (
 	KindTask         Kind = "task"
 	KindMessage      Kind = "message"
 	KindEvent        Kind = "event"
-	KindReceipt      Kind = "receipt" // by Conv and the message's id
-	KindUsage        Kind = "usage"   // *Charge, by Conv and the request's id
-	KindSlot         Kind = "slot"    // *Slot, by Conv
-	KindNote         Kind = "note"    // *stretto.Note, by Conv and its id
-	KindCatalog      Kind = "catalog" // by task queue
-	KindLease        Kind = "lease"   // there while the named worker is alive
-	KindServed       Kind = "served"  // there while the named task queue has a worker
+	KindReceipt      Kind = "receipt"       // by Conv and the message's id
+	KindUsage        Kind = "usage"         // *Charge, by Conv and the request's id
+	KindSlot         Kind = "slot"          // *Slot, by Conv
+	KindNote         Kind = "note"          // *stretto.Note, by Conv and its id
+	KindCatalog      Kind = "catalog"       // by task queue
+	KindLease        Kind = "lease"         // there while the named worker is alive
+	KindFirstRelease Kind = "first_release" // there while a worker of the first release has a lease
+	KindServed       Kind = "served"        // there while the named task queue has a worker
 )
 
 // Every other kind is content, by Conv and N. A release that does not know a

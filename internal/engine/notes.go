@@ -14,16 +14,22 @@ type Reflect struct {
 	protocol.Reflection
 	After       int
 	Agent       string
+	Aliases     []string // under which it may have older notes
 	Add, Remove []string // texts, and ids
 	Limit       int
 }
 
 func (in Reflect) apply(s *state, c *Conversation) (None, error) {
-	if c.Reflected != in.After {
+	if c.Reflected != in.After || in.Messages > c.Messages {
 		return None{}, ErrSuperseded
 	}
 	c.Reflected = in.Messages
-	before, err := s.Notes(in.Agent, c.Scope)
+	var before []stretto.Note
+	for _, name := range append(slices.Clone(in.Aliases), in.Agent) {
+		found, err := s.Notes(name, c.Scope)
+		s.fail(err)
+		before = append(before, found...)
+	}
 	notes := slices.DeleteFunc(slices.Clone(before), func(n stretto.Note) bool { return slices.Contains(in.Remove, n.ID) })
 	for _, text := range in.Add {
 		if !slices.ContainsFunc(notes, func(n stretto.Note) bool { return n.Text == text }) {
@@ -38,5 +44,5 @@ func (in Reflect) apply(s *state, c *Conversation) (None, error) {
 			s.put(Key{Kind: KindNote, Conv: c.Key, Name: old.ID}, nil)
 		}
 	}
-	return None{}, err
+	return None{}, nil
 }

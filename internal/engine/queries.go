@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -41,7 +42,7 @@ func (c *Conversation) Backlog() int {
 func (c *Conversation) Public() stretto.Conversation {
 	return stretto.Conversation{
 		ID: c.ID, Agent: c.Agent, Scope: c.Scope, State: c.State(), Turn: c.Active, Turns: c.Turns, Queued: len(c.Queued),
-		Tasks: len(c.Live), Focus: c.Focus, Seq: c.Seq, Usage: c.Usage,
+		Tasks: len(c.Live), Focus: c.Focus, Seq: c.Seq, Usage: c.Usage, Status: c.Status, UnknownCalls: c.Unknown,
 		Approvals: []stretto.PendingCall{}, Results: []stretto.PendingCall{},
 		Workflow: protocol.ConversationWorkflow(c.ID), Created: c.Created.time(), Updated: c.Updated.time(),
 	}
@@ -52,6 +53,7 @@ type GetConversation struct{ protocol.Ref }
 
 func (GetConversation) read(s *state, c *Conversation) stretto.Conversation {
 	out := c.Public()
+	out.Title = s.title(c)
 	for _, path := range c.PendingCalls {
 		owner, k := s.namedCall(c, path)
 		pending := stretto.PendingCall{
@@ -99,13 +101,14 @@ type TurnView struct {
 	Ref      protocol.Ref
 	Seq      int64          // its events come after this one
 	Answer   stretto.Answer // once it has finished
+	Rewound  bool
 	Queue    string
 	Unserved bool // it is the current turn, and no worker has begun it
 }
 
 func (in GetTurn) read(s *state, c *Conversation) TurnView {
 	tn := s.turn(c, in.Turn)
-	v := TurnView{Ref: c.Ref(s.Store), Seq: tn.Seq, Queue: c.Queue, Unserved: c.Active == tn.N && !c.Begun}
+	v := TurnView{Ref: c.Ref(s.Store), Seq: tn.Seq, Rewound: tn.Rewound, Queue: c.Queue, Unserved: c.Active == tn.N && !c.Begun}
 	if tn.Status != "" {
 		v.Answer = s.answer(c, tn.N)
 	}
@@ -120,6 +123,9 @@ func (s *state) viewTask(from, c *Conversation, tk *task, withResult bool) stret
 	}
 	if tk.Agent != "" {
 		out.Workflow = protocol.ConversationWorkflow(protocol.Child(c.ID, tk.N))
+		if out.UnknownCalls, out.WorkedMS = tk.Unknown, tk.Worked.Milliseconds(); tk.State.Live() {
+			out.WorkedMS += s.worked(s.child(c, tk.N)).Milliseconds()
+		}
 		if withResult && tk.Continuation != 0 {
 			child := s.child(c, tk.N)
 			r := s.continuation(child, tk.Continuation)
@@ -129,6 +135,12 @@ func (s *state) viewTask(from, c *Conversation, tk *task, withResult bool) stret
 	}
 	k := s.call(c, tk.Call)
 	out.Tool, out.Outcome, out.Workflow = k.Tool, k.Outcome, protocol.CallWorkflow(c.ID, tk.Call)
+	if k.Outcome == stretto.OutcomeUnknown {
+		out.UnknownCalls = 1
+	}
+	if k.Started != 0 {
+		out.WorkedMS = cmp.Or(k.Finished, s.now).sub(k.Started).Milliseconds()
+	}
 	if withResult && k.State == Done {
 		if out.Error = get[stretto.Result](s, c.key(kindResult, tk.Call)).Text; k.Outcome == stretto.OutcomeOK {
 			out.Result, out.Error = out.Error, ""
@@ -168,7 +180,10 @@ func (in ListTasks) read(s *state, root *Conversation) TaskPage {
 	walk = func(c *Conversation, after, count int) {
 		s.expect(c, KindTask, after+1, count)
 		for i := range count {
-			tk := s.task(c, after+1+i)
+			tk := find[task](s, c.key(KindTask, after+1+i))
+			if tk == nil || tk.Rewound { // a copy has none of those that its transcript names
+				continue
+			}
 			if page.Tasks = append(page.Tasks, s.viewTask(root, c, tk, false)); in.Deep && tk.Agent != "" {
 				child := s.child(c, tk.N)
 				walk(child, 0, child.Tasks)
@@ -178,6 +193,7 @@ func (in ListTasks) read(s *state, root *Conversation) TaskPage {
 	if in.After < 0 {
 		in.After = max(0, root.Tasks-in.Limit)
 	}
+	in.After = max(in.After, root.CopiedTasks)
 	if walk(root, in.After, min(in.Limit, root.Tasks-in.After)); in.After+in.Limit < root.Tasks {
 		page.Next = in.After + in.Limit
 	}
@@ -223,9 +239,37 @@ func (in GetWholeResult) read(s *state, c *Conversation) string {
 		return t.Result + t.Error
 	}
 	owner, k := s.namedCall(c, in.Path)
-	if owner != c || k.State != Done {
+	if owner != c || k.State != Done || s.turn(c, k.Turn).Rewound {
 		s.fail(Errorf(stretto.ErrNotFound, prompts.NoResultYet, in.Path))
 	}
+	return s.wholeResult(c, k)
+}
+
+// GetCallRecord reads a call for a client.
+type GetCallRecord GetTask
+
+func (in GetCallRecord) read(s *state, root *Conversation) stretto.CallRecord {
+	c, k := s.namedCall(root, in.Path)
+	for _, kind := range []Kind{kindSeal, kindResult} {
+		s.expect(c, kind, k.Policy.N, 1)
+	}
+	out := stretto.CallRecord{
+		ID: in.Path, Tool: k.Tool, Arguments: s.arguments(c, k), Turn: k.Turn, Step: k.Step, Sender: s.header(c, k.Turn).Sender(),
+		Attempts: k.Executions, Started: k.Started.time(), Finished: k.Finished.time(),
+	}
+	if n := cmp.Or(k.Task, k.Subagent); n != 0 {
+		out.Task = protocol.Path(root.ID, protocol.Child(c.ID, n))
+	}
+	if k.State == Done {
+		out.Outcome, out.Result = k.Outcome, get[stretto.Result](s, c.key(kindResult, k.Policy.N)).Text
+	}
+	if k.Outcome == stretto.OutcomeOK {
+		out.Result = s.wholeResult(c, k)
+	}
+	return out
+}
+
+func (s *state) wholeResult(c *Conversation, k *call) string {
 	if k.Subagent != 0 { // this continuation's answer, which may not be the task's latest
 		child := s.child(c, k.Subagent)
 		if r := s.continuation(child, k.Continuation); r.Caller != 0 {

@@ -55,7 +55,9 @@ type Conversation struct {
 
 	Status stretto.Status `json:"status,omitempty"` // of the latest turn to end
 	// Stopper is who has cancelled or terminated its work in Temporal, until the next turn begins.
-	Stopper stopper `json:"stopper,omitzero"`
+	Stopper protocol.Stopper `json:"stopper,omitzero"`
+	// Unknown counts the calls, here or in a subagent, that ended as unknown.
+	Unknown int `json:"unknown,omitempty"`
 	// Rewinds counts the times that its messages were cut short, which spoils any copy of them.
 	Rewinds int `json:"rewinds,omitempty"`
 	// Tasks up to CopiedTasks are named in a copied transcript, and are another conversation's.
@@ -84,11 +86,6 @@ type Conversation struct {
 	Stalls       int                    `json:"stalls,omitempty"`
 	PausedAt     millis                 `json:"paused_at,omitempty"`
 	Paused       time.Duration          `json:"paused,omitempty"` // in all, before PausedAt
-}
-
-type stopper struct {
-	By     string `json:"by,omitempty"`
-	Reason string `json:"reason,omitempty"`
 }
 
 // step is the current turn's latest step. Earlier ones are in the transcript.
@@ -216,7 +213,9 @@ type task struct {
 	Continuation int               `json:"run,omitempty"`   // the latest to finish
 	Rewound      bool              `json:"rewound,omitempty"`
 	Created      millis            `json:"created"`
-	Since        millis            `json:"since,omitempty"` // when it last became live
+	Unknown      int               `json:"unknown,omitempty"` // as its conversation's
+	Worked       time.Duration     `json:"worked,omitempty"`  // by a subagent's finished continuations
+	Since        millis            `json:"since,omitempty"`   // when it last became live
 	Updated      millis            `json:"updated"`
 }
 

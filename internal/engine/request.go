@@ -107,7 +107,7 @@ type SentRequest struct {
 
 func (in GetRequest) read(s *state, c *Conversation) SentRequest {
 	for n := cmp.Or(in.Turn, c.Turns); n >= max(in.Turn, 1) && s.err == nil; n-- {
-		if sent := find[storedRequest](s, c.requestKey(n, in.Step)); sent != nil {
+		if sent := find[storedRequest](s, c.requestKey(n, in.Step)); sent != nil && !s.turn(c, n).Rewound {
 			f := piece[request.Frame](s, c, sent.Frame)
 			f.Instructions, f.Summary = piece[string](s, c, f.Digests.Instructions), piece[string](s, c, f.Digests.Summary)
 			f.Tools = piece[[]stretto.ToolSpec](s, c, f.Digests.Tools)

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/stretto/stretto"
@@ -192,11 +193,16 @@ func (s *state) namedTask(c *Conversation, path string) (*Conversation, *task) {
 		s.fail(Errorf(stretto.ErrNotFound, prompts.CopiedTask, path))
 		return c, &task{}
 	}
-	tk := s.task(owner, n)
-	if tk.Rewound {
+	if s.topTask(c, path).Rewound {
 		s.fail(Errorf(stretto.ErrNotFound, prompts.UnknownTask, path))
 	}
-	return owner, tk
+	return owner, s.task(owner, n)
+}
+
+// topTask is the conversation's own task that a path begins with.
+func (s *state) topTask(c *Conversation, path string) *task {
+	first, _, _ := strings.Cut(path, ".")
+	return s.task(c, protocol.Number("t", first))
 }
 
 // ownTask is namedTask for a model, which addresses only its own.

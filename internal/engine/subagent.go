@@ -1,11 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/plain"
 	"github.com/stretto/stretto/internal/prompts"
 	"github.com/stretto/stretto/internal/protocol"
 	"github.com/stretto/stretto/internal/text"
@@ -95,8 +97,26 @@ func (in Focus) apply(s *state, c *Conversation) (None, error) {
 	if c.Focus = in.Path; in.Path == "" {
 		return None{}, nil
 	}
-	_, tk := s.namedTask(c, in.Path)
-	return None{}, tk.requireSubagent()
+	owner, tk := s.namedTask(c, in.Path)
+	return None{}, cmp.Or(tk.requireSubagent(), owner.requireReachable(in.Path))
+}
+
+// requireReachable refuses a task of a subagent that has finished: its work would be outside the tree that a cancel walks.
+func (c *Conversation) requireReachable(task string) error {
+	if c.isSubagent() && c.Continuation == 0 {
+		return Errorf(stretto.ErrConflict, "the subagent that started task %s has finished; send the message to that one", task)
+	}
+	return nil
+}
+
+// countUnknown makes a call's unknown outcome visible from the root.
+func (s *state) countUnknown(c *Conversation) {
+	for _, a := range s.lineage(c) {
+		if a.Unknown++; a.isSubagent() {
+			_, tk := s.parent(a)
+			tk.Unknown++
+		}
+	}
 }
 
 // moveSubagent changes a subagent's task. Its own log gets the event too, with no task id.
@@ -115,7 +135,7 @@ func (s *state) afterSubagentTurn(c *Conversation, a stretto.Answer) {
 		return
 	}
 	if r.End == "" {
-		r.End, r.Error = stretto.TaskFailed, a.Error
+		r.End, r.Error = stretto.TaskFailed, plain.Error(a.Code, a.Error) // it goes into the parent's transcript
 		switch a.Status {
 		case stretto.StatusCancelled:
 			r.End = stretto.TaskCancelled
@@ -148,7 +168,11 @@ func (s *state) finishContinuation(c *Conversation) {
 	if r.End == "" {
 		r.End = stretto.TaskCompleted
 	}
+	tk.Worked += s.worked(c)
 	tk.Continuation, c.Continuation = c.Continuation, 0
+	if root := s.conversation(protocol.Root(c.ID)); strings.HasPrefix(root.Focus, protocol.Path(root.ID, c.ID)+".") {
+		root.Focus = "" // its tasks take no more messages
+	}
 	s.moveSubagent(c, r.End)
 	s.reportToParent(c, r)
 	if len(c.Queued) > 0 { // the parent must not settle between two continuations
@@ -224,6 +248,18 @@ func (s *state) clock(c *Conversation) {
 	}
 }
 
+// worked is how long the current continuation's clock has run.
+func (s *state) worked(c *Conversation) time.Duration {
+	if c.Continuation == 0 {
+		return 0
+	}
+	r := s.continuation(c, c.Continuation)
+	if r.Started == 0 {
+		return 0
+	}
+	return cmp.Or(c.PausedAt, s.now).sub(r.Started) - (c.Paused - r.Paused)
+}
+
 // remaining is how long the current continuation has left: zero while its clock
 // is stopped, and negative once its time is up.
 func (s *state) remaining(c *Conversation) time.Duration {
@@ -234,7 +270,7 @@ func (s *state) remaining(c *Conversation) time.Duration {
 	if r.Started == 0 || r.End != "" {
 		return 0
 	}
-	return c.Limits.RunTimeout + c.Paused - r.Paused - s.now.sub(r.Started) - time.Nanosecond
+	return c.Limits.RunTimeout - s.worked(c) - time.Nanosecond
 }
 
 // Expire is [Look] that first stops a continuation whose time is up.

@@ -77,7 +77,7 @@ func (c *Conversation) waking() entry {
 }
 
 func (s *state) beginTurn(c *Conversation, tn *turn, p Policy) {
-	c.Stopper = stopper{}
+	c.Stopper = protocol.Stopper{}
 	c.Begun, c.Reflects, c.MaxWakeups, c.Agent = true, p.Reflect, p.Limits.MaxWakeups, cmp.Or(c.Agent, p.Agent)
 	if p.NoWake {
 		c.MaxWakeups = 0
@@ -123,7 +123,7 @@ func (s *state) finishTurn(c *Conversation, end Ending) {
 	s.advance(c)
 }
 
-// conclude records a turn's answer. It is the only source of turn_finished.
+// conclude records a turn's answer. It is the only source of turn_finished for a turn that ran here.
 func (s *state) conclude(c *Conversation, tn *turn, end Ending) stretto.Answer {
 	tn.Status = end.Status
 	s.notify(TurnTopic(c.Key))
@@ -135,12 +135,16 @@ func (s *state) conclude(c *Conversation, tn *turn, end Ending) stretto.Answer {
 		a.Text = schema.Unfence(a.Text)
 	}
 	s.put(c.key(kindAnswer, tn.N), &a)
-	e := stretto.Event{Type: stretto.EventTurnFinished, Turn: tn.N, Status: a.Status, Code: a.Code, Text: a.Text, Error: a.Error, Usage: &a.Usage}
+	e := finished(a)
 	if a.Status == stretto.StatusCancelled {
 		e.By, e.Reason = c.Stopper.By, c.Stopper.Reason
 	}
 	s.emit(c, e)
 	return a
+}
+
+func finished(a stretto.Answer) stretto.Event {
+	return stretto.Event{Type: stretto.EventTurnFinished, Turn: a.Turn, Status: a.Status, Code: a.Code, Text: a.Text, Error: a.Error, Usage: &a.Usage}
 }
 
 func (s *state) answer(c *Conversation, turn int) stretto.Answer {
@@ -153,6 +157,8 @@ type CloseTurn struct {
 	protocol.TurnRef
 	Ending
 	Force bool
+	// Stopper is who cancelled or terminated it in Temporal.
+	Stopper protocol.Stopper
 }
 
 // Closed is the turn's status, if it has ended, and whether this command ended it.
@@ -171,6 +177,7 @@ func (in CloseTurn) apply(s *state, c *Conversation) (out Closed, _ error) {
 		if c.Cancelling = c.Cancelling || in.Status == stretto.StatusCancelled; c.Cancelling {
 			in.Ending = cancelled
 		}
+		c.Stopper = cmp.Or(c.Stopper, in.Stopper)
 		s.stopCalls(c)
 		if out.Now = in.Force || c.Step.Running == 0; out.Now {
 			s.finishTurn(c, in.Ending)

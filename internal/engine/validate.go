@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/stretto/stretto"
@@ -15,6 +16,8 @@ import (
 const (
 	maxID         = 128
 	maxMessageID  = 512
+	maxTools      = 128
+	maxToolBytes  = 1 << 20
 	maxParts      = 1000
 	maxScopePairs = 32
 	maxScopeValue = 512
@@ -65,7 +68,7 @@ func (in Vet) apply(s *state, c *Conversation) (found Conversation, _ error) {
 		err = s.catalog(in.Queue).checkSize(cmp.Or(in.Agent, found.Agent), in.Parts)
 	}
 	if err == nil {
-		err = s.catalog(in.Queue).checkAgent(in.Queue, in.Agent)
+		err = Accept(in).checkAgent(s.catalog(in.Queue), in.Queue, found.Agent)
 	}
 	if err == nil && c != nil && len(in.Scope) > 0 {
 		err = requireScope(c, in.Scope)
@@ -78,14 +81,14 @@ func (Accept) takesNewIDs() {}
 
 // check returns the message's parts with only the fields that a user may set.
 func (m Accept) check() (parts []stretto.Part, _ error) {
-	if err := CheckID("conversation", m.Conversation); err != nil {
+	if err := cmp.Or(CheckID("conversation", m.Conversation), checkAgentName(m.Agent), checkTools(m.Tools)); err != nil {
 		return nil, err
 	}
 	switch {
 	case len(m.ID) > maxMessageID || !Storable(m.ID):
 		return nil, Errorf(stretto.ErrInvalid, "a message's id is text of at most %d bytes", maxMessageID)
-	case len(m.Agent) > maxID || !Storable(m.Agent):
-		return nil, Errorf(stretto.ErrInvalid, "bad agent name %q", text.Clip(m.Agent, maxID))
+	case len(m.Sender) > maxScopeValue || !Storable(m.Sender) || strings.ContainsFunc(m.Sender, unicode.IsControl):
+		return nil, Errorf(stretto.ErrInvalid, "a sender is one line of at most %d bytes", maxScopeValue)
 	case m.Mode != "" && m.Mode != stretto.Queue && m.Mode != stretto.Steer && m.Mode != stretto.Interrupt:
 		return nil, Errorf(stretto.ErrInvalid, "mode %q is not queue, steer or interrupt", text.Clip(string(m.Mode), maxID))
 	case len(m.Parts) > maxParts:
@@ -121,6 +124,34 @@ func (m Accept) check() (parts []stretto.Part, _ error) {
 		return nil, Errorf(stretto.ErrInvalid, "the message is empty; give it some text")
 	}
 	return parts, CheckScope(m.Scope)
+}
+
+func checkAgentName(name string) error {
+	if len(name) > maxID || !Storable(name) {
+		return Errorf(stretto.ErrInvalid, "bad agent name %q", text.Clip(name, maxID))
+	}
+	return nil
+}
+
+// checkAgent passes a message that leaves a conversation with the agent that it has.
+func (m Accept) checkAgent(catalog Catalog, queue, current string) error {
+	if m.Agent == "" && current != "" {
+		return nil
+	}
+	return catalog.checkAgent(queue, m.Agent, m.Inside)
+}
+
+func checkTools(tools []stretto.ToolSpec) error {
+	size := 0
+	for _, t := range tools {
+		if size += len(t.Description) + len(t.Schema); size > maxToolBytes || len(tools) > maxTools {
+			return Errorf(stretto.ErrTooLarge, "a message brings at most %d tools, of %d bytes in all", maxTools, maxToolBytes)
+		}
+		if err := (stretto.Tool{Name: t.Name, Description: t.Description, Schema: t.Schema, External: true}).Validate(); err != nil {
+			return Errorf(stretto.ErrInvalid, "%v", err)
+		}
+	}
+	return nil
 }
 
 // CheckMedia reports whether a model can be sent the part.

@@ -31,7 +31,7 @@ import (
 // Host is one worker. Set its fields, then call Start.
 type Host struct {
 	Store *sqlstore.Store
-	// Agents have valid definitions and all their limits but those on retries. The first is the default.
+	// Agents have valid definitions and all their limits but those on retries.
 	Agents   []stretto.Agent
 	Settings protocol.Settings
 	// Worker is the id of the lease under which calls are claimed.
@@ -113,7 +113,7 @@ func (h *Host) Drain(timeout time.Duration) {
 
 // Agent returns a definition by its name, or for none the default.
 func (h *Host) Agent(name string) (*stretto.Agent, error) {
-	if agent := h.agents[cmp.Or(name, h.Agents[0].Name)]; agent != nil {
+	if agent := h.agents[cmp.Or(name, engine.DefaultAgent(h.Agents))]; agent != nil {
 		return agent, nil
 	}
 	return nil, fmt.Errorf("%w agent %q; the nearest is %q", ErrLacking, name, text.Nearest(name, slices.Sorted(maps.Keys(h.agents))))

@@ -19,7 +19,9 @@ import (
 // tries plainer requests if it refuses. It returns what ends the step.
 func (m *attempt) converse(ctx context.Context) (_ engine.Command[*protocol.StepResult], err error) {
 	secrets := m.Keeper.For(m.agent.Name, m.begun.Scope)
-	ctx = secret.With(ctx, secrets)
+	ctx = stretto.WithCaller(secret.With(ctx, secrets), stretto.Caller{
+		Conversation: m.in.Conversation, Agent: m.agent.Name, Scope: maps.Clone(m.begun.Scope), Sender: m.begun.Header.Sender(),
+	})
 	defer func() { err = secrets.Hide(err) }()
 	ctx, cancel := context.WithTimeoutCause(ctx, maxStreamTime, &replyError{text: "the reply took over an hour"})
 	defer cancel()
@@ -51,7 +53,7 @@ func (m *attempt) converse(ctx context.Context) (_ engine.Command[*protocol.Step
 
 // step gathers what the request is made of.
 func (m *attempt) step(ctx context.Context) (s request.Step, err error) {
-	m.tools = m.toolbox(ctx, m.agent)
+	m.tools = m.toolbox(ctx, m.agent, m.begun.Tools)
 	for _, tool := range m.tools.byName {
 		secret.From(ctx).Learn(tool.Secrets...)
 	}
@@ -74,7 +76,7 @@ func (m *attempt) step(ctx context.Context) (s request.Step, err error) {
 		}
 	}
 	if m.agent.Reflect {
-		if s.Notes, err = m.Store.NotesFor(ctx, m.agent.Name, m.begun.Scope); err != nil {
+		if s.Notes, err = m.notes(ctx, m.agent, m.begun.Scope); err != nil {
 			return s, err
 		}
 	}

@@ -22,6 +22,7 @@ const (
 // messages, and the rest, one for one.
 type history struct {
 	key        int64
+	rewinds    int
 	summarised int
 	summary    string
 	messages   []stretto.Message
@@ -33,12 +34,12 @@ func (h *history) append(m stretto.Message) {
 	h.bytes += engine.Size(m.Parts) + messageOverhead
 }
 
-// history brings the cached transcript up to this step. Messages never change,
-// so a cache from any earlier step is good.
+// history brings the cached transcript up to this step. Only a rewind changes
+// messages, so a cache from any step since the last is good.
 func (m *attempt) history(ctx context.Context) (h history, err error) {
 	h = m.transcripts.take(m.in.Key)
-	if h.summarised != m.begun.Summarised || h.summarised+len(h.messages) > m.begun.Messages {
-		h = history{key: m.in.Key, summarised: m.begun.Summarised}
+	if h.rewinds != m.begun.Rewinds || h.summarised != m.begun.Summarised || h.summarised+len(h.messages) > m.begun.Messages {
+		h = history{key: m.in.Key, rewinds: m.begun.Rewinds, summarised: m.begun.Summarised}
 		if h.summary, err = sqlstore.Read(ctx, m.Store, engine.GetSummary{Ref: m.in.Ref}); err != nil {
 			return h, err
 		}

@@ -67,7 +67,7 @@ func (m *attempt) policy(ctx context.Context, n int, part *stretto.Part) (p engi
 	policy.Held = true
 	call := stretto.Call{
 		ID: part.Call, Tool: part.Tool, Arguments: bytes.Clone(part.Arguments), Agent: m.agent.Name,
-		Conversation: m.in.Conversation, Turn: m.in.Turn, Scope: maps.Clone(m.begun.Scope),
+		Conversation: m.in.Conversation, Turn: m.in.Turn, Scope: maps.Clone(m.begun.Scope), Sender: m.begun.Header.Sender(),
 	}
 	return p, func(ctx context.Context) bool {
 		return schema.CheckArguments(tool.Schema, call.Arguments) != nil || m.Picks(ctx, tool.Gate, call)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/stretto/stretto"
@@ -12,6 +14,7 @@ import (
 	"github.com/stretto/stretto/internal/protocol"
 	"github.com/stretto/stretto/internal/schema"
 	"github.com/stretto/stretto/internal/secret"
+	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/internal/text"
 )
 
@@ -31,7 +34,7 @@ func (s *Stepper) Reflect(ctx context.Context, in protocol.Reflection, id string
 	if err != nil {
 		return err
 	}
-	notes, err := s.Store.NotesFor(ctx, c.Agent, c.Scope)
+	notes, err := s.notes(ctx, agent, c.Scope)
 	if err != nil {
 		return err
 	}
@@ -41,7 +44,12 @@ func (s *Stepper) Reflect(ctx context.Context, in protocol.Reflection, id string
 	}
 	latest := strings.ToValidUTF8(transcript.String()[max(0, transcript.Len()-maxReflectionInput):], "")
 
-	secrets := s.Keeper.For(c.Agent, c.Scope)
+	sender, err := sqlstore.Read(ctx, s.Store, engine.GetSender{Ref: in.Ref})
+	if err != nil {
+		return err
+	}
+	ctx = stretto.WithCaller(ctx, stretto.Caller{Conversation: c.ID, Agent: agent.Name, Scope: maps.Clone(c.Scope), Sender: sender})
+	secrets := s.Keeper.For(agent.Name, c.Scope)
 	reply, err := s.aside(secret.With(ctx, secrets), agent, agent.Model, protocol.TurnRef{Ref: in.Ref}, id, prompts.ReflectionInstructions, prompts.ReflectionPrompt(notes, latest))
 	if err != nil {
 		return secrets.Hide(err)
@@ -56,5 +64,17 @@ func (s *Stepper) Reflect(ctx context.Context, in protocol.Reflection, id string
 			add = append(add, text.Clip(note, maxNoteBytes))
 		}
 	}
-	return s.Store.Do(ctx, engine.Reflect{Reflection: in, After: c.Reflected, Agent: c.Agent, Add: add, Remove: change.Remove, Limit: agent.Limits.MaxNotes})
+	return s.Store.Do(ctx, engine.Reflect{Reflection: in, After: c.Reflected, Agent: agent.Name, Aliases: agent.Aliases, Add: add, Remove: change.Remove, Limit: agent.Limits.MaxNotes})
+}
+
+// notes are the agent's for a scope, those from under its former names first.
+func (s *Stepper) notes(ctx context.Context, agent *stretto.Agent, scope stretto.Scope) (all []stretto.Note, _ error) {
+	for _, name := range append(slices.Clone(agent.Aliases), agent.Name) {
+		notes, err := s.Store.NotesFor(ctx, name, scope)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, notes...)
+	}
+	return all, nil
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/host"
 	"github.com/stretto/stretto/internal/schema"
 	"github.com/stretto/stretto/internal/tasktools"
 )
@@ -41,10 +42,10 @@ func (b *toolbox) names() (names []string) {
 	return names
 }
 
-func (s *Stepper) toolbox(ctx context.Context, agent *stretto.Agent) toolbox {
+func (s *Stepper) toolbox(ctx context.Context, agent *stretto.Agent, brought []stretto.ToolSpec) toolbox {
 	b := toolbox{byName: map[string]stretto.Tool{}, readOnly: map[string]bool{}}
 	own, _ := s.Tools(ctx, agent)
-	own = slices.DeleteFunc(slices.Clone(own), func(t stretto.Tool) bool { return tasktools.Find(t.Name) != nil })
+	own = slices.DeleteFunc(slices.Concat(own, host.External(brought)), func(t stretto.Tool) bool { return tasktools.Find(t.Name) != nil })
 	b.own, b.inline = own, slices.ContainsFunc(own, func(t stretto.Tool) bool { return t.Inline })
 	offloads := slices.ContainsFunc(own, func(t stretto.Tool) bool { return threshold(t, agent.Limits) > 0 })
 	for _, t := range append(own, tasktools.Offered(s.Host, agent, len(own) > 0, offloads)...) {

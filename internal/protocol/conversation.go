@@ -80,10 +80,8 @@ type Cancel struct {
 	// Once makes a repeat of the same request harmless to later messages.
 	Once string `json:"once,omitempty"`
 	// Before, if set, is when the workflow was terminated. What later messages began is spared.
-	Before time.Time `json:"before,omitzero"`
-	// By and Reason are as Temporal recorded the cancel or the terminate.
-	By     string `json:"by,omitempty"`
-	Reason string `json:"reason,omitempty"`
+	Before  time.Time `json:"before,omitzero"`
+	Stopper Stopper   `json:"stopper,omitzero"`
 	// Woken, from a workflow that serves whichever life has the id, are those that it has been opened for.
 	Woken []Woken `json:"woken,omitempty"`
 }
@@ -154,4 +152,10 @@ func Refusal(err error) error {
 		}
 	}
 	return nil
+}
+
+// Stopper is who cancelled or terminated a workflow, and why, as Temporal recorded it.
+type Stopper struct {
+	By     string `json:"by,omitempty"`
+	Reason string `json:"reason,omitempty"`
 }

@@ -59,11 +59,12 @@ func Read[R any](ctx context.Context, s *Store, q engine.Query[R]) (result R, er
 // unit is the [engine.Source] of one command, and remembers what that has loaded.
 type unit struct {
 	*Store
-	tx   Tx
-	now  time.Time
-	rows map[engine.Key]*row
-	bulk map[engine.Key][]byte
-	err  error // the store's own, as opposed to a refusal
+	tx      Tx
+	now     time.Time
+	rows    map[engine.Key]*row
+	awaited []*row
+	bulk    map[engine.Key][]byte
+	err     error // the store's own, as opposed to a refusal
 
 	marked bool // it has left events to fold
 }
@@ -90,9 +91,10 @@ func (u *unit) begin(ctx context.Context, tx Tx, needs []engine.Key) engine.Env 
 
 func (u *unit) flush() error {
 	u.err = cmp.Or(u.err, u.tx.Flush())
-	for _, r := range u.rows {
+	for _, r := range u.awaited {
 		r.arrived = true
 	}
+	u.awaited = nil
 	return u.err
 }
 
@@ -114,6 +116,8 @@ func selectOne(k engine.Key) (sql string, args []any) {
 		return `SELECT data FROM stretto_queues WHERE queue = ?`, []any{k.Name}
 	case engine.KindLease:
 		return `SELECT 'found' FROM stretto_workers WHERE id = ?`, []any{k.Name}
+	case engine.KindFirstRelease:
+		return `SELECT 'found' FROM stretto_workers WHERE version < ? LIMIT 1`, []any{int(protocol.Version2)}
 	case engine.KindServed:
 		return `SELECT 'found' FROM stretto_workers WHERE queue = ? LIMIT 1`, []any{k.Name}
 	}
@@ -129,6 +133,7 @@ func (u *unit) Expect(keys ...engine.Key) {
 			continue
 		}
 		u.rows[key] = &row{}
+		u.awaited = append(u.awaited, u.rows[key])
 		if sql, args := selectOne(key); engine.Storable(key.Name) {
 			u.tx.Query(scanInto(&u.rows[key].data), sql, args...)
 		}

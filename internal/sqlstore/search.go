@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/stretto/stretto"
@@ -71,13 +72,46 @@ type Filter struct {
 	Scope      stretto.Scope
 	State      stretto.ConversationState
 	IdleBefore time.Time
-	Before     int64 // a cursor
-	Limit      int
+	// Query is in the id or the title, in either case.
+	Query    string
+	ByUpdate bool
+	// Before is a cursor: the last key seen, and by update its Listed.At.
+	Before, BeforeAt int64
+	Limit            int
 }
 
-// Conversations lists the newest first.
-func (s *Store) Conversations(ctx context.Context, f Filter) (all []*engine.Conversation, err error) {
-	before, idle := cmp.Or(f.Before, math.MaxInt64), int64(math.MaxInt64)
+// Listed is a conversation in a list.
+type Listed struct {
+	*engine.Conversation
+	Title string
+	At    int64 // its place in the order of update
+}
+
+// Conversations lists the newest first, or those with the latest events.
+func (s *Store) Conversations(ctx context.Context, f Filter) (all []Listed, _ error) {
+	if f.Query == "" {
+		return s.conversations(ctx, f)
+	}
+	// A title may be encrypted, so the database only rules out those that have none.
+	wanted, query := f.Limit, strings.ToLower(f.Query)
+	for f.Limit = max(f.Limit, few/2); ; {
+		page, err := s.conversations(ctx, f)
+		for _, c := range page {
+			if f.Before, f.BeforeAt = c.Key, c.At; len(all) < wanted && (strings.Contains(strings.ToLower(c.ID), query) || strings.Contains(strings.ToLower(c.Title), query)) {
+				all = append(all, c)
+			}
+		}
+		if err != nil || len(all) == wanted || len(page) < f.Limit {
+			return all, err
+		}
+	}
+}
+
+func (s *Store) conversations(ctx context.Context, f Filter) (all []Listed, err error) {
+	before, at, idle := cmp.Or(f.Before, math.MaxInt64), int64(math.MaxInt64), int64(math.MaxInt64)
+	if f.ByUpdate && f.Before != 0 {
+		before, at = math.MaxInt64, f.BeforeAt
+	}
 	if !f.IdleBefore.IsZero() {
 		if idle = f.IdleBefore.UnixMilli(); idle > 0 && f.IdleBefore.Before(time.Now()) {
 			before = min(before, keyAt(f.IdleBefore.Add(keyLag))) // what began later has not been idle for so long
@@ -87,14 +121,16 @@ func (s *Store) Conversations(ctx context.Context, f Filter) (all []*engine.Conv
 	if f.State != "" {
 		paths = append(paths, newPath("stretto_conversations", "state = ?", string(f.State)))
 	}
-	if len(paths) == 0 {
+	if len(paths) == 0 && !f.ByUpdate {
 		paths = append(paths, &path{table: "stretto_conversations"})
 	}
 	for _, p := range paths {
 		p.and(true, "conv < ?", before)
 	}
-	byAge := newPath("stretto_conversations", "updated < ?", idle) // the one that is not in order of key
-	if !f.IdleBefore.IsZero() {
+	byAge := newPath("stretto_conversations", "updated <= ?", min(idle, at)) // the one that is not in order of key
+	if f.ByUpdate {
+		paths = slices.Insert(paths, 0, byAge)
+	} else if !f.IdleBefore.IsZero() {
 		paths = append(paths, byAge)
 	}
 	err = s.search(ctx, func(tx Tx) (err error) {
@@ -103,19 +139,48 @@ func (s *Store) Conversations(ctx context.Context, f Filter) (all []*engine.Conv
 			if p, err = narrowest(tx, paths, few); err != nil {
 				return err
 			}
+		}
+		if len(paths) > 1 || f.Query != "" {
 			tx.Allow(slow) // many may have each part, and few all of them
 		}
-		order := "conv"
+		updated, order, outer := "(SELECT updated FROM stretto_conversations WHERE conv = d.conv)", "conv DESC", "conv DESC"
 		if p = cmp.Or(p, paths[0]); p == byAge {
-			order = "conv + 0"
+			updated, order = "updated", "conv + 0 DESC"
 			p.and(true, "conv + 0 < ?", before)
 		}
+		if f.ByUpdate {
+			order, outer = updated+" DESC, "+order, "moment DESC, conv DESC"
+		}
 		p.scope("d.conv", f.Scope)
-		p.and(true, `(SELECT root = conv AND ? IN ('', state) AND updated < ? AND touched < ? FROM stretto_conversations WHERE conv = d.conv)`,
-			string(f.State), idle, idle)
-		tx.Query(collect(s, &all), `SELECT (SELECT data FROM stretto_conversations WHERE conv = page.conv)
-			FROM (SELECT conv`+p.from()+` ORDER BY `+order+` DESC LIMIT ?) AS page ORDER BY conv DESC`, append(p.args, f.Limit)...)
+		p.and(true, `(SELECT root = conv AND ? IN ('', state) AND updated < ? AND touched < ? AND (updated, conv) < (?, ?) FROM stretto_conversations WHERE conv = d.conv)`,
+			string(f.State), idle, idle, at, f.Before)
+		p.and(f.Query != "", `((SELECT LOWER(id) LIKE ? FROM stretto_conversations WHERE conv = d.conv) OR (SELECT 1`+titleOf("d")+`) IS NOT NULL)`,
+			"%"+strings.ReplaceAll(strings.ToLower(f.Query), `\`, "_")+"%") // a wildcard only lets more through
+		tx.Query(s.collectListed(&all), `SELECT (SELECT data FROM stretto_conversations WHERE conv = page.conv), (SELECT data`+titleOf("page")+`), moment
+			FROM (SELECT conv, `+updated+` AS moment`+p.from()+` ORDER BY `+order+` LIMIT ?) AS page ORDER BY `+outer, append(p.args, f.Limit)...)
 		return nil
 	})
 	return all, err
+}
+
+func titleOf(table string) string {
+	return ` FROM stretto_contents WHERE conv = ` + table + `.conv AND kind = '` + string(engine.KindTitle) + `' AND n = 0`
+}
+
+func (s *Store) collectListed(all *[]Listed) func(Row) error {
+	return func(r Row) error {
+		var (
+			c             Listed
+			record, title []byte
+		)
+		err := r.Scan(&record, &title, &c.At)
+		if err == nil {
+			err = s.unpack(record, &c.Conversation)
+		}
+		if err == nil && len(title) > 0 {
+			err = s.unpack(title, &c.Title)
+		}
+		*all = append(*all, c)
+		return err
+	}
 }

@@ -3,6 +3,8 @@ package sweep
 import (
 	"context"
 	"errors"
+	"strings"
+	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
@@ -10,6 +12,8 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/stretto/stretto/internal/outbox"
+	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/text"
 )
 
 // resetter is the identity under which Temporal terminates a run for a reset.
@@ -47,6 +51,26 @@ func describe(ctx context.Context, temporal client.Client, id, run string) (_ *w
 		info.Status = enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING
 	}
 	return info, displaced, err
+}
+
+// Stopper returns who terminated or cancelled a run, by default the latest. It is
+// only for readers, so it is blank if nobody did or Temporal is slow to say.
+func Stopper(ctx context.Context, temporal client.Client, id, run string) (found protocol.Stopper) {
+	const maxText = 500
+	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
+	defer cancel()
+	for events := temporal.GetWorkflowHistory(ctx, id, run, false, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
+		e, err := events.Next()
+		if err != nil {
+			break
+		}
+		if a := e.GetWorkflowExecutionTerminatedEventAttributes(); a != nil {
+			found = protocol.Stopper{By: a.GetIdentity(), Reason: strings.TrimSuffix("terminated: "+a.GetReason(), ": ")}
+		} else if a := e.GetWorkflowExecutionCancelRequestedEventAttributes(); a != nil {
+			found = protocol.Stopper{By: a.GetIdentity(), Reason: a.GetCause()}
+		}
+	}
+	return protocol.Stopper{By: text.Clip(found.By, maxText), Reason: text.Clip(found.Reason, maxText)}
 }
 
 func running(info *workflowpb.WorkflowExecutionInfo) bool {

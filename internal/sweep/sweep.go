@@ -229,7 +229,10 @@ func (s *Sweeper) terminated(ctx context.Context, listed *workflowpb.WorkflowExe
 }
 
 func (s *Sweeper) cancel(ctx context.Context, u engine.Placement, terminated *workflowpb.WorkflowExecutionInfo) error {
-	return s.Store.Do(ctx, engine.Cancel{Ref: u.Ref, Once: terminated.GetExecution().GetRunId(), Before: terminated.GetCloseTime().AsTime()})
+	run := terminated.GetExecution().GetRunId()
+	return s.Store.Do(ctx, engine.Cancel{
+		Ref: u.Ref, Once: run, Before: terminated.GetCloseTime().AsTime(), Stopper: Stopper(ctx, s.Temporal, u.Opener.Workflow, run),
+	})
 }
 
 func (s *Sweeper) checkAll(ctx context.Context, all []engine.Placement, wakeUnread bool) error {
