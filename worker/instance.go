@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/activities"
+	"github.com/stretto/stretto/follow"
 	"github.com/stretto/stretto/internal/ahead"
 	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/lease"
@@ -42,6 +43,7 @@ type instance struct {
 	serving    atomic.Bool
 
 	stopLease, stopSweep func()
+	stopFollowers        func()
 	relays               sync.RWMutex // read-locked by each delivery in flight
 }
 
@@ -71,6 +73,13 @@ func (w *instance) join(ctx context.Context) error {
 		return err
 	}
 	w.lease.Saw(others)
+	w.stopFollowers, err = follow.Start(secret.With(context.Background(), secret.New(opts.Secrets...)), follow.Options{
+		Store: opts.Store, Followers: opts.Followers, Lease: notice, Logger: opts.Logger, MeterProvider: opts.MeterProvider,
+	})
+	if err != nil {
+		_, _ = w.store.EndLease(ctx, own) // otherwise it lapses
+		return err
+	}
 	w.stopLease = routine.Start(secret.With(context.Background(), secret.New(opts.Secrets...)), w.lease.Keep)
 	w.stopSweep = func() {}
 	w.activities = activities.New(activities.Config{
@@ -137,5 +146,6 @@ func (w *instance) stop(stopSDK func()) {
 	})
 	stopSDK()
 	wg.Wait()
+	w.stopFollowers()
 	w.relays.Lock() // for good
 }

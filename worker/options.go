@@ -13,6 +13,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/follow"
 	"github.com/stretto/stretto/internal/propagation"
 	"github.com/stretto/stretto/internal/text"
 	"github.com/stretto/stretto/store"
@@ -29,6 +30,8 @@ type Options struct {
 	Agents []stretto.Agent
 	// Limits are the deployment's. Zero fields take their defaults.
 	Limits stretto.Limits
+	// Followers, such as webhooks and chat channels, run for as long as the worker does.
+	Followers []follow.Follower
 	// ContextPropagators are by default those that Temporal was dialled with. Set
 	// them only if it is a wrapper around the SDK's client.
 	ContextPropagators []workflow.ContextPropagator
@@ -56,6 +59,9 @@ func (o Options) complete() (Options, error) {
 		return o, errors.New("worker.Options needs at least one agent")
 	}
 	if err := o.Limits.Validate(); err != nil {
+		return o, err
+	}
+	if err := follow.Validate(o.Followers); err != nil {
 		return o, err
 	}
 	defaults := stretto.DefaultLimits()

@@ -18,6 +18,7 @@ func Apply[R any](ctx context.Context, s *Store, cmd engine.Command[R]) (result 
 	}
 	var changes engine.Changes
 	err = s.write(ctx, protocol.Root(cmd.Target().Conversation), func(tx Tx) (err error) {
+		u.expectFollowers(tx)
 		if result, changes, err = engine.Apply(u.begin(ctx, tx, engine.Needs(cmd)), cmd); err != nil {
 			return cmp.Or[error](u.err, final{err})
 		}
@@ -28,6 +29,9 @@ func Apply[R any](ctx context.Context, s *Store, cmd engine.Command[R]) (result 
 	}
 	if len(changes.Topics) > 0 {
 		s.hub.publish(changes.Topics)
+	}
+	if len(u.followed) > 0 {
+		s.hub.publish(u.followed)
 	}
 	if u.marked {
 		s.hub.publish([]string{foldTopic})
@@ -67,6 +71,9 @@ type unit struct {
 	err     error // the store's own, as opposed to a refusal
 
 	marked bool // it has left events to fold
+
+	followers *roster
+	followed  []string // topics of the marks that it has left for them
 }
 
 // row is a value as it is stored. Data is nil if there is none.

@@ -85,6 +85,7 @@ type shared struct {
 	hub    hub
 	feeds  feeds
 	health health
+	roster atomic.Pointer[roster]
 	// process tells this opening of the store from all others.
 	process int64
 }
