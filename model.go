@@ -98,6 +98,8 @@ type Usage struct {
 	CacheRead  int64 `json:"cache_read_tokens"`
 	CacheWrite int64 `json:"cache_write_tokens"`
 	Reasoning  int64 `json:"reasoning_tokens"`
+	// Cost is that of the requests whose model had a [Price]. The worker sets it, not the [Model].
+	Cost float64 `json:"cost,omitempty"`
 }
 
 // Total is the figure that counts against a budget.
@@ -111,6 +113,7 @@ func (u Usage) Add(v Usage) Usage {
 		CacheRead:  u.CacheRead + v.CacheRead,
 		CacheWrite: u.CacheWrite + v.CacheWrite,
 		Reasoning:  u.Reasoning + v.Reasoning,
+		Cost:       roundCost(u.Cost + v.Cost),
 	}
 }
 

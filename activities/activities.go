@@ -46,6 +46,7 @@ type Config struct {
 
 	Propagators propagation.Propagators
 	Secrets     []string
+	Billing     host.Billing
 }
 
 // Activities are one worker's.
@@ -67,6 +68,7 @@ func New(cfg Config) *Activities {
 		Store: cfg.DB, Agents: cfg.Agents, Settings: cfg.Settings, Worker: cfg.Worker, Logger: cfg.Logger, Tracer: cfg.Tracer, Metrics: cfg.Metrics,
 		Propagators: cfg.Propagators,
 		Secrets:     cfg.Secrets,
+		Billing:     cfg.Billing,
 	}).Start()
 	a := &Activities{temporal: cfg.Temporal, version: cfg.Version, host: h, steps: &modelstep.Stepper{Host: h}, calls: toolrun.New(h)}
 	(&ahead.Starter{Worker: cfg.Ahead, Version: cfg.Version, Host: h, Steps: a.steps, Calls: a.calls}).Start()

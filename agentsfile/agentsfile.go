@@ -41,6 +41,9 @@ type File struct {
 	Agents []stretto.Agent
 	// Limits holds the limits that the file sets. The others are zero.
 	Limits stretto.Limits
+	// Prices and Quotas are for the worker's options.
+	Prices map[string]stretto.Price
+	Quotas []stretto.Quota
 
 	servers map[string]*server
 	keyless map[string]error // by agent: a key that one of its models lacks

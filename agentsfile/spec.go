@@ -18,6 +18,8 @@ type fileSpec struct {
 	MCP       named[mcpSpec]          `json:"mcp" doc:"MCP servers. An agent lists their tools as SERVER.TOOL or SERVER.*."`
 	Agents    named[agentSpec]        `json:"agents" doc:"The agents. The first is the default."`
 	Limits    located[stretto.Limits] `json:"limits" doc:"The deployment's limits."`
+	Prices    named[priceSpec]        `json:"prices" doc:"What a million tokens cost, by the model's name as usage records it."`
+	Quotas    []quotaSpec             `json:"quotas" doc:"What each scope may run and spend."`
 }
 
 type providerSpec struct {

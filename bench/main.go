@@ -41,6 +41,7 @@ var commands = []command{
 	{"actions", "what a turn, and a minute of streaming, ask of Temporal", benchmark(3, actions)},
 	{"recovery", "how soon a turn goes on after its worker is killed or frozen", benchmark(3, recovery)},
 	{"burst", "many sends at once, and the outcomes of their writes", benchmark(1, burst)},
+	{"fairness", "one tenant's turn behind another's burst, and what admitting turns costs", benchmark(1, fairness)},
 	{"capacity", "many turns streaming, and many waiting on approval", benchmark(1, capacity)},
 	{"scaling", "steps, turns and calls at 1× and 10×", benchmark(3, scaling)},
 	{"coldstart", "the built `stretto run` in an empty data folder", benchmark(10, coldstart)},

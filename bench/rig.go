@@ -53,6 +53,7 @@ type rig struct {
 	client   *client.Client
 
 	interceptor grpc.UnaryClientInterceptor // of the connections that are dialled once it is set
+	quotas      []stretto.Quota             // of the workers that are started once it is set
 	dir         string
 	database    *pgtest.Server
 
@@ -190,7 +191,7 @@ func (g *rig) close() {
 func (g *rig) work(limits stretto.Limits, register func(sdkworker.Registry), agents ...stretto.Agent) error {
 	limits.DrainTimeout = 100 * time.Millisecond // by then nothing is being measured
 	plugin, err := worker.NewPlugin(worker.Options{
-		Temporal: g.temporal, Store: g.store, Agents: agents, Limits: limits, SearchAttributes: true,
+		Temporal: g.temporal, Store: g.store, Agents: agents, Limits: limits, Quotas: g.quotas, SearchAttributes: true,
 		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	})
 	if err != nil {

@@ -3,6 +3,8 @@ package gateway
 import (
 	"net/http"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
@@ -16,6 +18,14 @@ func (x *exchange) usage() (err error) {
 	}
 	if filter.Until, err = x.instant("until"); err != nil {
 		return err
+	}
+	for _, keys := range x.query["group_by"] {
+		filter.GroupBy = append(filter.GroupBy, strings.Split(keys, ",")...)
+	}
+	if s := x.query.Get("include_deleted"); x.query.Has("include_deleted") {
+		if filter.IncludeDeleted, err = strconv.ParseBool(s); err != nil {
+			return invalid("bad include_deleted %q: it is true or false", text.Clip(s, 40))
+		}
 	}
 	if x.id() != "" {
 		// Usage takes any id, and would reach a subagent's.

@@ -54,7 +54,7 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
     delete:
       operationId: deleteConversation
-      summary: Stop a conversation and delete it, with its subagents, usage and notes.
+      summary: Stop a conversation and delete it, with its subagents and notes. Its usage is then summed only with `include_deleted`.
       responses:
         "204":
           description: Deleted.
@@ -365,6 +365,8 @@ paths:
       operationId: getUsage
       summary: Sum tokens by agent and model, failed attempts included.
       parameters:
+        - {name: group_by, in: query, description: "Scope keys, separated by commas, for a sum for each combination of their values.", schema: {type: string}}
+        - {name: include_deleted, in: query, description: Add the requests of deleted conversations., schema: {type: boolean, default: false}}
         - $ref: "#/components/parameters/scope"
         - $ref: "#/components/parameters/since"
         - $ref: "#/components/parameters/until"
@@ -803,6 +805,7 @@ components:
         cache_read_tokens: {type: integer}
         cache_write_tokens: {type: integer}
         reasoning_tokens: {type: integer}
+        cost: {type: number, description: "Of the requests whose model had a price."}
     ModelUsage:
       type: object
       required: [agent, model, attempts, failed, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens]
@@ -816,12 +819,20 @@ components:
         cache_read_tokens: {type: integer}
         cache_write_tokens: {type: integer}
         reasoning_tokens: {type: integer}
+        cost: {type: number, description: "Of the requests whose model had a price."}
     UsageReport:
       type: object
       required: [total, models]
       properties:
         total: {$ref: "#/components/schemas/Usage"}
         models: {type: array, items: {$ref: "#/components/schemas/ModelUsage"}}
+        groups: {type: array, description: "Only with `group_by`.", items: {$ref: "#/components/schemas/UsageGroup"}}
+    UsageGroup:
+      type: object
+      required: [scope, total]
+      properties:
+        scope: {$ref: "#/components/schemas/Scope"}
+        total: {$ref: "#/components/schemas/Usage"}
     Note:
       type: object
       required: [id, agent, text, conversation, created]

@@ -24,6 +24,7 @@ var described = map[string]any{
 	"Part": stretto.Part{}, "Task": stretto.Task{}, "Event": stretto.Event{}, "Usage": stretto.Usage{}, "Note": stretto.Note{},
 	"Import": importBody{}, "Fork": forkBody{}, "Rewind": rewindBody{}, "Title": titleBody{}, "Call": stretto.CallRecord{}, "Turn": client.TurnState{},
 	"ConversationList": client.ConversationList{}, "Transcript": client.Transcript{}, "TaskList": client.TaskList{},
+	"UsageGroup": client.UsageGroup{},
 	"ModelUsage": client.ModelUsage{}, "UsageReport": client.UsageReport{}, "Request": client.Request{}, "RequestTool": client.RequestTool{},
 }
 

@@ -259,7 +259,7 @@ func TestDeleteRemovesATreeAndItsKeyOpensNothingThatComesAfter(t *testing.T) {
 		old := f.life("c")
 		require.NoError(f, f.Do(f.ctx, engine.Delete{Ref: old}))
 		for _, table := range f.tables() {
-			if table != "stretto_meta" && table != "stretto_outbox" && table != "stretto_listeners" {
+			if table != "stretto_meta" && table != "stretto_outbox" && table != "stretto_listeners" && table != "stretto_deleted_usage" {
 				assert.Equal(f, "0", f.query("SELECT COUNT(*) FROM " + table)[0], table)
 			}
 		}

@@ -44,7 +44,7 @@ func (f *fixture) seed(n int) {
 			FROM copies CROSS JOIN (SELECT * FROM stretto_conversations LIMIT 2) AS real WHERE id = CASE place WHEN 1 THEN 'queued' ELSE 'settled' END`,
 		each+`INSERT INTO stretto_scopes SELECT k, 'tenant', CASE place WHEN 2 THEN 'small' ELSE 'large' END FROM copies`,
 		each+fmt.Sprintf(`INSERT INTO stretto_scopes SELECT k, 'user', 'u' || (i %% %d) FROM copies`, n/10),
-		each+fmt.Sprintf(`INSERT INTO stretto_usage SELECT k, id, k, %d - (%d - i) * 1000, agent, model, failed, input, output, cache_read, cache_write, reasoning
+		each+fmt.Sprintf(`INSERT INTO stretto_usage SELECT k, id, k, %d - (%d - i) * 1000, agent, model, failed, input, output, cache_read, cache_write, reasoning, cost
 			FROM copies CROSS JOIN (SELECT * FROM stretto_usage LIMIT 1) AS real`, now.Add(-day).UnixMilli(), n))
 	for _, id := range []string{"settled", "queued"} {
 		require.NoError(f, f.Do(f.ctx, engine.Delete{Ref: f.Ref(id)}))

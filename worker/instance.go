@@ -15,6 +15,7 @@ import (
 	"github.com/stretto/stretto/follow"
 	"github.com/stretto/stretto/internal/ahead"
 	"github.com/stretto/stretto/internal/engine"
+	"github.com/stretto/stretto/internal/host"
 	"github.com/stretto/stretto/internal/lease"
 	"github.com/stretto/stretto/internal/observe"
 	"github.com/stretto/stretto/internal/outbox"
@@ -61,6 +62,10 @@ func (w *instance) join(ctx context.Context) error {
 		}()
 	})
 
+	if err := w.meter(ctx); err != nil {
+		return err
+	}
+
 	// Both leases and heartbeats leave room, within the timeout, to act on what they notice.
 	notice := opts.Limits.DeadWorkerTimeout * 7 / 10
 	own := sqlstore.Lease{Worker: w.id, Queue: w.queue, Timeout: notice, Version: protocol.LatestVersion}
@@ -68,7 +73,9 @@ func (w *instance) join(ctx context.Context) error {
 	w.lease.Gone = (&rescue.Rescuer{Temporal: opts.Temporal, Store: plain, Logger: opts.Logger, Leases: w.lease.Leases}).Rescue
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	others, err := w.store.Join(ctx, own, engine.NewCatalog(opts.Agents, opts.Limits))
+	catalog := engine.NewCatalog(opts.Agents, opts.Limits)
+	catalog.Quotas = opts.Quotas
+	others, err := w.store.Join(ctx, own, catalog)
 	if err != nil {
 		return err
 	}
@@ -80,7 +87,7 @@ func (w *instance) join(ctx context.Context) error {
 		_, _ = w.store.EndLease(ctx, own) // otherwise it lapses
 		return err
 	}
-	w.stopLease = routine.Start(secret.With(context.Background(), secret.New(opts.Secrets...)), w.lease.Keep)
+	w.stopLease = routine.Start(secret.With(context.Background(), secret.New(opts.Secrets...)), w.keep)
 	w.stopSweep = func() {}
 	w.activities = activities.New(activities.Config{
 		Temporal: opts.Temporal, DB: w.store, Agents: opts.Agents, Worker: own.Worker, Secrets: opts.Secrets,
@@ -90,6 +97,7 @@ func (w *instance) join(ctx context.Context) error {
 		Version: w.lease.Version, Logger: opts.Logger, Tracer: opts.TracerProvider.Tracer(observe.Scope), Metrics: w.plugin.metrics,
 		Ahead:       ahead.Worker{Queue: w.queue, TakeSlot: w.takeSlot, Picks: w.picks},
 		Propagators: opts.ContextPropagators,
+		Billing:     host.Billing{Prices: opts.Prices, Quotas: opts.Quotas, Check: opts.CheckQuota},
 	})
 	return nil
 }

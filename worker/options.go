@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -32,6 +33,14 @@ type Options struct {
 	Limits stretto.Limits
 	// Followers, such as webhooks and chat channels, run for as long as the worker does.
 	Followers []follow.Follower
+	// Prices give usage its cost, by the model's name as usage records it.
+	Prices map[string]stretto.Price
+	// Quotas bound what each scope may run and spend. Give every worker of a store the same.
+	Quotas []stretto.Quota
+	// CheckQuota is a quota of your own, asked before each step and each reflection. An error
+	// that wraps [stretto.ErrQuota] ends the turn cleanly. After any other, it is asked again
+	// up to max_attempts times, and then the turn fails.
+	CheckQuota func(ctx context.Context, scope stretto.Scope) error
 	// ContextPropagators are by default those that Temporal was dialled with. Set
 	// them only if it is a wrapper around the SDK's client.
 	ContextPropagators []workflow.ContextPropagator
@@ -62,6 +71,9 @@ func (o Options) complete() (Options, error) {
 		return o, err
 	}
 	if err := follow.Validate(o.Followers); err != nil {
+		return o, err
+	}
+	if err := o.completeBilling(); err != nil {
 		return o, err
 	}
 	defaults := stretto.DefaultLimits()

@@ -73,3 +73,8 @@ limits:
   offload_after: 10s
   max_shown_bytes: 32KiB
   subagents: {max_concurrent: 32, max_depth: 2}
+prices:
+  local/qwen3: {input: 3, output: 15, cache_read: 0.3}
+quotas:
+  - {per: [tenant], max_running_turns: 4, max_tokens: 1000000, window: 24h}
+  - {max_cost: 99.5}

@@ -58,7 +58,7 @@ func (in Ahead[R]) apply(s *state, c *Conversation) (out Claimed[R], err error) 
 		return out, err
 	}
 	switch {
-	case c.Active == 0, c.Cancelling, c.Step.Calls > maxCallsAhead:
+	case c.Active == 0, c.Cancelling, c.Step.Calls > maxCallsAhead, s.held(c):
 	case c.isSubagent() && (c.Slot != slotHeld || !c.Begun): // its workflow starts each turn, and waits for slots
 	default:
 		if !c.Step.Streaming && c.Step.Running+c.Step.Waiting == 0 {
@@ -130,7 +130,7 @@ func (s *state) stepIsOver(c *Conversation) bool {
 func (s *state) startStep(c *Conversation, offer Offer) *Begun {
 	at := protocol.Attempt{TurnRef: protocol.TurnRef{Ref: c.Ref(s.Store), Turn: c.Active}, Step: c.Step.N + 1, Attempt: 1, Model: c.Step.Model}
 	p := offer.Step(at, s.turn(c, at.Turn).Agent)
-	if p == nil || cmp.Or(p.Queue, c.Queue) != offer.Queue {
+	if p == nil || cmp.Or(p.Queue, c.Queue) != offer.Queue || !s.placed(c, *p) {
 		return nil
 	}
 	if last := (lead{Turn: at.Turn, Step: c.Step.N}); last.Step > 0 && !slices.Contains(c.Lead, last) {

@@ -192,6 +192,7 @@ func (Delete) apply(s *state, root *Conversation) (None, error) {
 	for _, c := range s.tree(root) {
 		s.changes.Deleted = append(s.changes.Deleted, c.Key)
 		s.releaseSlot(c)
+		s.leaveLine(c)
 		s.wakeWatchers(c)
 		s.notify(EventsTopic(c.Key))
 		s.notify(TurnTopic(c.Key))

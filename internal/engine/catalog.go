@@ -16,6 +16,7 @@ type Catalog struct {
 	Default string                  `json:"default,omitempty"`
 	Agents  map[string]*AgentLimits `json:"agents,omitempty"`
 	Limits  stretto.Limits          `json:"limits"`
+	Quotas  []stretto.Quota         `json:"quotas,omitempty"`
 }
 
 // AgentLimits are those of an agent's limits that hold where there is no worker.

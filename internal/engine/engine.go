@@ -43,8 +43,10 @@ type Source interface {
 	Load(key Key, into any) (found bool, err error)
 	// Tree lists the ids of a root conversation and its descendants.
 	Tree(root int64) ([]string, error)
-	// Slots returns a queue's held slots, the head of its line and the places
-	// of a tree, by ticket. Nobody else changes them until the command is saved.
+	// Spent fills in what each account has spent.
+	Spent([]Spending) error
+	// Slots returns a queue's held slots, the first that wait, of all and of each scope,
+	// and those of a tree, by ticket. Nobody else changes them until the command is saved.
 	Slots(queue string, root int64) ([]*Slot, error)
 	// Notes returns those of an agent for exactly this scope, oldest first, and holds them likewise.
 	Notes(agent string, scope stretto.Scope) ([]stretto.Note, error)
@@ -94,6 +96,7 @@ func Apply[R any](env Env, cmd Command[R]) (R, Changes, error) {
 	c, err := s.target(cmd.Target(), mayBeAbsent)
 	if err == nil {
 		result, err = cmd.apply(s, c)
+		s.yieldPlace(cmd.Target().Conversation)
 	}
 	if err = cmp.Or(s.err, err); err != nil {
 		return *new(R), Changes{}, err

@@ -38,12 +38,12 @@ type Receipt struct {
 	Task string `json:"task,omitempty"`
 	// Digest is of what the message said. The first release kept none.
 	Digest string `json:"digest,omitempty"`
-	// Opener must reach Temporal before the sender is acknowledged.
+	// Opener must reach Temporal before the sender is acknowledged. It is zero while the turn waits in the line.
 	Opener protocol.OutboxEntry `json:"-"`
 }
 
 func (m Accept) needs() []Key {
-	return []Key{{Kind: KindCatalog, Name: m.Queue}, {Kind: KindServed, Name: m.Queue}}
+	return append(lineNeeds(m.Queue, m.Scope), Key{Kind: KindCatalog, Name: m.Queue}, Key{Kind: KindServed, Name: m.Queue})
 }
 
 func (m Accept) apply(s *state, c *Conversation) (r Receipt, err error) {
@@ -79,7 +79,9 @@ func (m Accept) apply(s *state, c *Conversation) (r Receipt, err error) {
 	if err != nil {
 		return r, err
 	}
-	r.Opener = s.conversation(r.Conversation).Opener(s.Store)
+	if c = s.conversation(r.Conversation); !s.held(c) {
+		r.Opener = c.Opener(s.Store)
+	}
 	return r, nil
 }
 
@@ -199,10 +201,10 @@ func (s *state) enqueue(c *Conversation, m Accept, r *continuation) (protocol.Tu
 	if m.Mode == stretto.Interrupt && c.Active != 0 {
 		s.cancelTurn(c, c.Active)
 	}
-	if idle := c.Active == 0; idle && r == nil {
+	idle := c.Active == 0
+	if s.advance(c); idle && r == nil && !s.held(c) {
 		s.notify(InboxTopic(c.Queue) + ":" + c.ID)
 	}
-	s.advance(c)
 	return protocol.TurnRef{Ref: c.Ref(s.Store), Turn: n}, nil
 }
 

@@ -33,6 +33,11 @@ const (
 	KindLease        Kind = "lease"         // there while the named worker is alive
 	KindFirstRelease Kind = "first_release" // there while a worker of the first release has a lease
 	KindServed       Kind = "served"        // there while the named task queue has a worker
+
+	KindMeters  Kind = "meters"  // the store's own list, which it needs to save a *Charge
+	KindPlace   Kind = "place"   // *Place, by Conv; it is found only while it waits
+	KindCrowded Kind = "crowded" // there while MinWindow places of the named task queue wait or are starting
+	KindScoped  Kind = "scoped"  // there while any conversation has a scope
 )
 
 // Every other kind is content, by Conv and N. A release that does not know a
@@ -73,6 +78,9 @@ func StepTopic(conv int64) string { return "s" + strconv.FormatInt(conv, 36) }
 func InboxTopic(queue string) string {
 	return "m" + strconv.FormatInt(request.Digest(queue), 36)
 }
+
+// LineTopic is notified when a place in a task queue's line is taken, moves or is given up.
+func LineTopic(queue string) string { return "l" + strconv.FormatInt(request.Digest(queue), 36) }
 
 // CallTopic is notified when a call is cancelled, taken over or ends.
 func CallTopic(conv int64, n int) string {

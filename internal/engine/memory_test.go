@@ -37,6 +37,9 @@ func (*memory) Expect(...Key) {}
 
 func (m *memory) Load(key Key, into any) (bool, error) {
 	data, found := m.values[key.Kind][key]
+	if found && key.Kind == KindPlace {
+		found = stored[Place](m, key).Stage < PlaceStarting
+	}
 	if err := m.fails(); err != nil || !found || into == nil {
 		return found, err
 	}
@@ -57,6 +60,8 @@ func (m *memory) Slots(string, int64) ([]*Slot, error) {
 	slices.SortFunc(slots, func(a, b *Slot) int { return cmp.Compare(a.Ticket, b.Ticket) })
 	return slots, m.fails()
 }
+
+func (m *memory) Spent([]Spending) error { return m.fails() }
 
 func (m *memory) Notes(string, stretto.Scope) (notes []stretto.Note, _ error) {
 	for _, n := range every[stretto.Note](m, KindNote) {

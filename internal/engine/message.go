@@ -86,7 +86,7 @@ type FinishStep struct {
 	OutputAttempts int
 }
 
-func (in FinishStep) needs() []Key { return []Key{{Kind: KindUsage, Conv: in.Key, Name: in.Spent.ID}} }
+func (in FinishStep) needs() []Key { return spendNeeds(in.Key, in.Spent) }
 
 func (in FinishStep) apply(s *state, c *Conversation) (*protocol.StepResult, error) {
 	s.spend(c, in.Turn, in.Spent)

@@ -76,6 +76,9 @@ type Look struct {
 
 func (in Look) read(s *state, c *Conversation) protocol.View {
 	v := protocol.View{Key: c.Key, Agent: c.Agent, State: c.State(), Turn: c.Active, Tasks: len(c.Live), Closing: c.Closing, Remaining: s.remaining(c)}
+	if s.hidden(c) {
+		v.Turn = 0
+	}
 	if len(c.Lead) > 0 { // a turn gets its workflow even if it has finished without it
 		v.Turn = c.Lead[0].Turn
 	}
@@ -109,6 +112,9 @@ type TurnView struct {
 func (in GetTurn) read(s *state, c *Conversation) TurnView {
 	tn := s.turn(c, in.Turn)
 	v := TurnView{Ref: c.Ref(s.Store), Seq: tn.Seq, Rewound: tn.Rewound, Queue: c.Queue, Unserved: c.Active == tn.N && !c.Begun}
+	if v.Unserved && s.held(c) {
+		v.Unserved = !s.exists(Key{Kind: KindServed, Name: c.Queue})
+	}
 	if tn.Status != "" {
 		v.Answer = s.answer(c, tn.N)
 	}

@@ -45,6 +45,8 @@ type Conversation struct {
 	// Lead is the steps that were begun ahead, until their Turn has caught up. If
 	// the first release drops it, or a step's claim, the Turn skips or retries the step.
 	Lead []lead `json:"lead,omitempty"`
+	// Place is that of a root conversation in the line, if it has one.
+	Place place `json:"place,omitzero"`
 
 	Live         []int    `json:"live,omitempty"`       // tasks
 	Background   []int    `json:"background,omitempty"` // unfinished calls that have a workflow

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/stretto/stretto"
@@ -13,6 +14,7 @@ import (
 type Slot struct {
 	Conv     int64
 	Queue    string
+	Scope    stretto.Scope
 	Held     bool
 	Cap      int
 	Ticket   int64
@@ -43,7 +45,7 @@ func (s *state) takeSlot(c *Conversation, workflow string) bool {
 	line := s.line(c)
 	i := slices.IndexFunc(line, func(slot *Slot) bool { return slot.Conv == c.Key })
 	if i < 0 {
-		i, line = len(line), append(line, &Slot{Conv: c.Key, Queue: c.Queue, Cap: c.Limits.MaxConcurrent, Ticket: s.NewKey()})
+		i, line = len(line), append(line, &Slot{Conv: c.Key, Queue: c.Queue, Scope: c.Scope, Cap: c.Limits.MaxConcurrent, Ticket: s.NewKey()})
 	}
 	own := line[i]
 	own.Workflow = workflow
@@ -90,7 +92,7 @@ func (s *state) setSlot(c *Conversation, to slotState) {
 
 // yieldSlot gives up the slot of a subagent that only waits, so that nesting cannot deadlock.
 func (s *state) yieldSlot(c *Conversation) {
-	if c.Slot == slotHeld && !c.Step.Streaming && c.Step.Running == 0 && c.Step.Waiting > 0 {
+	if c.Slot == slotHeld && c.Step.onlyWaits() {
 		s.releaseSlot(c)
 	}
 }
@@ -103,15 +105,26 @@ func (s *state) releaseSlot(c *Conversation) {
 	}
 }
 
-// grantSlots serves the line in order, while there is room.
+// grantSlots serves the scope that holds the fewest, and in it the oldest, while there
+// is room. Among equals the command's own scope, which may just have had one, comes last.
 func (s *state) grantSlots(c *Conversation, line []*Slot) {
 	s.slots = line
-	waiting := slices.DeleteFunc(slices.Clone(line), func(slot *Slot) bool { return slot.Held })
-	for i, slot := range waiting {
-		if len(line)-len(waiting)+i >= slot.Cap {
+	shares := Shares{}
+	shares.Add(c.Scope)
+	shares.Fade()
+	waiting := slices.DeleteFunc(slices.Clone(line), func(slot *Slot) bool {
+		if slot.Held {
+			shares.Add(slot.Scope)
+		}
+		return slot.Held
+	})
+	for len(waiting) > 0 {
+		slot := slices.MinFunc(waiting, func(a, b *Slot) int { return cmp.Compare(shares.Of(a.Scope), shares.Of(b.Scope)) })
+		if len(line)-len(waiting) >= slot.Cap {
 			return
 		}
-		slot.Held = true
+		slot.Held, waiting = true, without(waiting, slot)
+		shares.Add(slot.Scope)
 		s.put(Key{Kind: KindSlot, Conv: slot.Conv}, slot)
 		if slot.Conv != c.Key || c.Slot == slotWanted {
 			s.signal(c, slot.Workflow)

@@ -59,6 +59,7 @@ type Policy struct {
 	Model   string
 	Queue   string // the agent's own task queue, if it has one
 	Limits  stretto.Limits
+	Quotas  []stretto.Quota
 	Width   int
 	NoWake  bool
 	Reflect bool
@@ -110,6 +111,7 @@ func (in BeginStep) apply(s *state, c *Conversation) (b Begun, _ error) {
 		s.salvage(c, 0, "the attempt was abandoned")
 	}
 	c.dropLead(at.Turn, at.Step)
+	s.arrive(c, at.Turn)
 	if s.stepResult(c, at) != nil || c.Step.N == at.Step && c.Step.Attempt >= at.Attempt {
 		b.Followed = Follow{at}.read(s, c)
 		c.tell(at, b.Result)
@@ -121,7 +123,7 @@ func (in BeginStep) apply(s *state, c *Conversation) (b Begun, _ error) {
 	case err != nil:
 	case p.Queue != "" && p.Queue != in.Queue:
 		b.Result = &protocol.StepResult{Redirect: p.Queue}
-	case !s.takeSlot(c, protocol.TurnWorkflow(c.ID, at.Turn)):
+	case !s.takePlace(c, p), !s.takeSlot(c, protocol.TurnWorkflow(c.ID, at.Turn)):
 		b.Result = &protocol.StepResult{Queued: true}
 	default:
 		b = s.beginStep(c, at, p)
@@ -149,7 +151,7 @@ func (s *state) beginStep(c *Conversation, at protocol.Attempt, p Policy) (b Beg
 	}
 	b.Overlap, b.Calls = s.overlap(c), s.lastCalls(c)
 	s.closeStep(c)
-	if end := s.mustEnd(c, at, p.Limits); end.Status != "" {
+	if end := s.mustEnd(c, at, p); end.Status != "" {
 		s.finishTurn(c, end)
 		b.Result, b.Ended = &protocol.StepResult{Status: end.Status, Agent: tn.Agent}, true
 		return b
@@ -168,15 +170,18 @@ func (s *state) beginStep(c *Conversation, at protocol.Attempt, p Policy) (b Beg
 }
 
 // mustEnd says why the turn may not take a step, if it may not.
-func (s *state) mustEnd(c *Conversation, at protocol.Attempt, limits stretto.Limits) Ending {
+func (s *state) mustEnd(c *Conversation, at protocol.Attempt, p Policy) Ending {
 	if c.Step.Stop == stretto.StopRefusal {
 		return Ending{stretto.StatusRefused, stretto.CodeRefused, c.Step.Refusal}
 	}
-	if at.Step > limits.MaxSteps {
-		return OutOfSteps(limits.MaxSteps)
+	if at.Step > p.Limits.MaxSteps {
+		return OutOfSteps(p.Limits.MaxSteps)
 	}
 	if reason := s.overBudget(c, at.Turn); reason != "" {
 		return Ending{stretto.StatusLimitReached, stretto.CodeMaxTokens, reason}
+	}
+	if reason := s.overQuota(c.Scope, p.Quotas); reason != "" {
+		return Ending{stretto.StatusLimitReached, stretto.CodeQuota, reason}
 	}
 	return Ending{}
 }

@@ -49,6 +49,7 @@ func (s *state) advance(c *Conversation) {
 		s.emit(c, settled)
 		s.wakeWatchers(c)
 	}
+	s.joinLine(c)
 }
 
 // wakeUp makes one turn for all the reports that wait, if waking is allowed.
@@ -115,6 +116,7 @@ func (s *state) finishTurn(c *Conversation, end Ending) {
 	// A wake-up that could not begin would be made again at once.
 	c.WakeupsOff = c.WakeupsOff || end.Status == stretto.StatusCancelled || !c.Begun
 	s.moveStep(c, step{})
+	s.endPlace(c)
 	c.Status = end.Status
 	c.Active, c.Begun, c.Cancelling, c.MessagesSeq = 0, false, false, c.Seq
 	if c.Continuation != 0 {
@@ -185,6 +187,7 @@ func (in CloseTurn) apply(s *state, c *Conversation) (out Closed, _ error) {
 	}
 	if out.Status = tn.Status; out.Status != "" {
 		c.dropLead(in.Turn+1, 0)
+		s.arrive(c, in.Turn)
 	}
 	return out, nil
 }

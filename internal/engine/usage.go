@@ -14,6 +14,8 @@ type Spent struct {
 	Agent  string
 	Model  string
 	Failed bool
+	// Scope is its conversation's, which may be gone by the time that the request ends.
+	Scope stretto.Scope
 }
 
 // Charge is usage as it is stored.
@@ -33,12 +35,32 @@ func (in Spend) apply(s *state, c *Conversation) (None, error) {
 	return None{}, nil
 }
 
+func (in Spend) needs() []Key { return spendNeeds(in.Key, in.Spent) }
+
+func spendNeeds(conv int64, spent Spent) []Key {
+	return []Key{{Kind: KindUsage, Conv: conv, Name: spent.ID}, {Kind: KindMeters}}
+}
+
+// SpendOf returns the part of a command that records a request, if it has one.
+func SpendOf(cmd any) (_ Spend, spends bool) {
+	switch in := Inner(cmd).(type) {
+	case Spend:
+		return in, true
+	case FinishStep:
+		return Spend{in.TurnRef, in.Spent}, true
+	case FailStep:
+		return Spend{in.TurnRef, in.Spent}, true
+	}
+	return Spend{}, false
+}
+
 // spend takes no token: a superseded attempt's tokens were billed all the same.
 func (s *state) spend(c *Conversation, n int, spent Spent) {
 	key := Key{Kind: KindUsage, Conv: c.Key, Name: spent.ID}
 	if s.exists(key) {
 		return
 	}
+	spent.Scope = c.Scope
 	s.put(key, &Charge{spent, c.Root})
 	s.payers(c, n, func(c *Conversation, tn *turn, r *continuation) {
 		c.Usage, tn.Usage, r.Tokens = c.Usage.Add(spent.Usage), tn.Usage.Add(spent.Usage), r.Tokens+spent.Total()

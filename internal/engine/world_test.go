@@ -26,9 +26,11 @@ type world struct {
 	*memory
 	*rand.Rand
 	limits   stretto.Limits
+	quotas   []stretto.Quota
 	faulty   bool // loads fail now and then
 	ahead    bool
 	ranAhead int
+	admitted int
 	sent     []func()
 	streams  []*stream
 	worker   int
@@ -85,6 +87,7 @@ func send[R any](w *world, cmd Command[R], then ...func(R)) {
 			require.True(w, protocol.Refusal(err) != nil || errors.Is(err, ErrSuperseded), "%T: %v", cmd, err)
 		}
 		w.failAt = 0
+		w.serveLine()
 	}
 	w.sent = append(w.sent, once)
 	once()
@@ -100,7 +103,7 @@ func offering[R any](w *world, cmd Command[R]) (R, error) {
 			var at protocol.Attempt
 			offer.Step = func(offered protocol.Attempt, _ string) *Policy {
 				at = offered
-				return &Policy{Agent: "a", Limits: w.limits, Width: 4}
+				return &Policy{Agent: "a", Limits: w.limits, Quotas: w.quotas, Width: 4}
 			}
 			won, err := apply(w.memory, Ahead[R]{Command: cmd, Offer: offer})
 			if err == nil && won.Step != nil && won.Step.Result == nil {
@@ -202,7 +205,7 @@ func (w *world) turn(c *Conversation, hasty bool) {
 		at.Step, at.Attempt = at.Step+1, 1
 	}
 	policy := func(string) (Policy, error) {
-		return Policy{Agent: "a", Limits: w.limits, Width: 4}, nil
+		return Policy{Agent: "a", Limits: w.limits, Quotas: w.quotas, Width: 4}, nil
 	}
 	send(w, BeginStep{Attempt: at, Policy: policy}, func(b Begun) {
 		if b.Result == nil && b.Seal.Step == 0 {

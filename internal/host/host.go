@@ -34,6 +34,7 @@ type Host struct {
 	// Agents have valid definitions and all their limits but those on retries.
 	Agents   []stretto.Agent
 	Settings protocol.Settings
+	Billing  Billing
 	// Worker is the id of the lease under which calls are claimed.
 	Worker  string
 	Logger  *slog.Logger

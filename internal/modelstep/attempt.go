@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -33,6 +34,7 @@ const (
 type Stepper struct {
 	*host.Host
 	transcripts transcripts
+	unpriced    sync.Map // the models that have been warned of
 }
 
 // Turn is the workflow that wants a step, as the step needs it.
@@ -144,6 +146,7 @@ func (m *attempt) use(agent *stretto.Agent) engine.Policy {
 	m.agent, m.llm, m.width = agent, models[min(m.in.Model, len(models)-1)], width(agent)
 	return engine.Policy{
 		Agent: agent.Name, Model: modelName(m.llm), Queue: agent.TaskQueue, Limits: agent.Limits, Width: m.width, NoWake: agent.NoWake, Reflect: agent.Reflect,
+		Quotas: m.Billing.Quotas,
 		Trace: func(parent string) string {
 			m.turnSpan = m.startTurnSpan(parent, m.in.TurnRef, agent.Name)
 			return observe.Inject(trace.ContextWithSpan(context.Background(), m.turnSpan))
@@ -222,6 +225,8 @@ func (m *attempt) failure(err error) *protocol.Failure {
 	switch {
 	case m.usersFault:
 		f.Code = stretto.CodeInstructions
+	case errors.Is(err, errUnchecked):
+		f.Code = stretto.CodeInternal
 	case fromReply:
 		f.Retryable, f.Code = badReply.retryable, stretto.CodeBadReply
 	case fromModel:

@@ -25,6 +25,9 @@ func (m *attempt) converse(ctx context.Context) (_ engine.Command[*protocol.Step
 	defer func() { err = secrets.Hide(err) }()
 	ctx, cancel := context.WithTimeoutCause(ctx, maxStreamTime, &replyError{text: "the reply took over an hour"})
 	defer cancel()
+	if spent, err := m.checkQuota(ctx, m.begun.Scope); spent != "" || err != nil {
+		return engine.StopForQuota{Attempt: m.in, Reason: spent}, err
+	}
 	step, err := m.step(ctx)
 	if err != nil {
 		return nil, err

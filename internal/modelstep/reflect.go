@@ -50,6 +50,9 @@ func (s *Stepper) Reflect(ctx context.Context, in protocol.Reflection, id string
 	}
 	ctx = stretto.WithCaller(ctx, stretto.Caller{Conversation: c.ID, Agent: agent.Name, Scope: maps.Clone(c.Scope), Sender: sender})
 	secrets := s.Keeper.For(agent.Name, c.Scope)
+	if may, err := s.mayReflect(secret.With(ctx, secrets), in.Ref, c.Scope); !may { // a later reflection reads these messages too
+		return secrets.Hide(err)
+	}
 	reply, err := s.aside(secret.With(ctx, secrets), agent, agent.Model, protocol.TurnRef{Ref: in.Ref}, id, prompts.ReflectionInstructions, prompts.ReflectionPrompt(notes, latest))
 	if err != nil {
 		return secrets.Hide(err)

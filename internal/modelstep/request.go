@@ -29,7 +29,7 @@ var errEnough = errors.New("enough")
 func (s *Stepper) request(ctx context.Context, agent *stretto.Agent, llm stretto.Model, conversation string,
 	req stretto.ModelRequest, take func(stretto.Chunk) error,
 ) (engine.Spent, error) {
-	spent := engine.Spent{Agent: agent.Name, Model: modelName(llm)}
+	spent := engine.Spent{Agent: agent.Name, Model: modelName(llm), Scope: stretto.CallerFrom(ctx).Scope}
 	provider, name, found := strings.Cut(spent.Model, "/")
 	if !found {
 		name = provider
@@ -66,6 +66,7 @@ func (s *Stepper) request(ctx context.Context, agent *stretto.Agent, llm stretto
 		err = nil
 	}
 	spent.Failed = err != nil
+	s.price(&spent)
 	span.SetAttributes(usageAttributes(spent.Usage)...)
 	host.EndSpan(span, secret.From(ctx).Hide(err))
 	model := attribute.String("model", spent.Model)

@@ -61,6 +61,9 @@ func (c *Coalescer) Admit() (leave func(), _ error) {
 
 // Send returns once a request that left after this call began has been answered.
 func (c *Coalescer) Send(ctx context.Context, temporal client.Client, n protocol.OutboxEntry) error {
+	if n.Workflow == "" { // it is no sign that Temporal answers, and need not wait for a lane
+		return nil
+	}
 	c.mu.Lock()
 	f, busy := c.lines[n]
 	if f == nil {

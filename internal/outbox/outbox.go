@@ -28,6 +28,9 @@ const (
 // None of ctx's values go with it: a workflow serves every sender, and so must
 // not be opened with the propagated context of one.
 func Send(ctx context.Context, temporal client.Client, n protocol.OutboxEntry) error {
+	if n.Workflow == "" { // the opener of a turn that waits in the line
+		return nil
+	}
 	ctx, done := context.WithTimeout(valueless{ctx}, Timeout)
 	defer done()
 	var err error

@@ -3,6 +3,7 @@ package sqlstore
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/engine"
@@ -24,9 +25,11 @@ func (w *where) and(applies bool, condition string, args ...any) {
 
 // scope selects rows whose root conversation, in column, has every pair. It
 // looks each up by key, which gives a planner nothing to choose.
-func (w *where) scope(column string, scope stretto.Scope) {
+func (w *where) scope(column string, scope stretto.Scope) { w.scopeIn("stretto_scopes", column, scope) }
+
+func (w *where) scopeIn(table, column string, scope stretto.Scope) {
 	for name, value := range scope {
-		w.and(true, "(SELECT value FROM stretto_scopes WHERE conv = "+column+" AND name = ?) = ?", name, value)
+		w.and(true, "(SELECT value FROM "+table+" WHERE conv = "+column+" AND name = ?) = ?", name, value)
 	}
 }
 
@@ -57,7 +60,9 @@ type UnsettledFilter struct {
 	Root   string                      // only this tree
 	States []stretto.ConversationState // only these
 	After  int64                       // a cursor: the last key seen
-	Limit  int
+	// Admitted, if set, leaves out those that wait in the line, or were let into Temporal after it.
+	Admitted time.Time
+	Limit    int
 }
 
 // Unsettled lists conversations that have work, in order of key.
@@ -71,6 +76,8 @@ func (s *Store) Unsettled(ctx context.Context, f UnsettledFilter) ([]*engine.Con
 	}
 	w.and(true, "queue = ? AND state <> 'settled' AND conv > ?", f.Queue, f.After)
 	w.and(f.Root != "", "root IN (SELECT conv FROM stretto_conversations WHERE id = ?)", f.Root)
+	w.and(!f.Admitted.IsZero(), `NOT EXISTS (SELECT 1 FROM stretto_line l
+		WHERE l.conv = stretto_conversations.conv AND (stage < 2 OR stage = 2 AND since > ?))`, f.Admitted.UnixMilli())
 	w.and(len(states) > 0, "state IN (''"+strings.Repeat(", ?", len(states))+")", states...)
 	return list[*engine.Conversation](ctx, s, `SELECT data FROM stretto_conversations`+w.String()+` ORDER BY conv LIMIT ?`, append(w.args, f.Limit)...)
 }

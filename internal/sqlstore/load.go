@@ -25,10 +25,8 @@ func Apply[R any](ctx context.Context, s *Store, cmd engine.Command[R]) (result 
 		return u.save(changes)
 	})
 	if err != nil {
+		s.chargeAnyway(ctx, cmd, err)
 		return *new(R), err
-	}
-	if len(changes.Topics) > 0 {
-		s.hub.publish(changes.Topics)
 	}
 	if len(u.followed) > 0 {
 		s.hub.publish(u.followed)
@@ -36,10 +34,18 @@ func Apply[R any](ctx context.Context, s *Store, cmd engine.Command[R]) (result 
 	if u.marked {
 		s.hub.publish([]string{foldTopic})
 	}
+	s.announce(changes)
+	return result, nil
+}
+
+// announce tells this process's readers, and Temporal, of changes that have been committed.
+func (s *Store) announce(changes engine.Changes) {
+	if len(changes.Topics) > 0 {
+		s.hub.publish(changes.Topics)
+	}
 	if len(changes.Outbox) > 0 && s.relay != nil {
 		s.relay(changes.Outbox)
 	}
-	return result, nil
 }
 
 // Do is [Apply] for a command with no result.
@@ -119,6 +125,10 @@ func selectOne(k engine.Key) (sql string, args []any) {
 		return `SELECT data FROM stretto_receipts WHERE conv = ? AND id = ?`, []any{k.Conv, k.Name}
 	case engine.KindUsage:
 		return `SELECT 'found' FROM stretto_usage WHERE conv = ? AND id = ?`, []any{k.Conv, k.Name}
+	case engine.KindMeters:
+		return selectMeters, nil
+	case engine.KindPlace, engine.KindCrowded, engine.KindScoped:
+		return selectLine(k)
 	case engine.KindCatalog:
 		return `SELECT data FROM stretto_queues WHERE queue = ?`, []any{k.Name}
 	case engine.KindLease:

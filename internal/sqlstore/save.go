@@ -29,6 +29,7 @@ func (u *unit) save(changes engine.Changes) error {
 	u.markForFolding(changes)
 	u.indexApprovals(changes)
 	u.markForFollowers(changes)
+	u.keepCharges(changes.Deleted)
 	for _, conv := range changes.Deleted {
 		u.tx.Allow(slow)
 		for _, table := range conversationTables {
@@ -49,8 +50,8 @@ func (u *unit) save(changes engine.Changes) error {
 
 func (u *unit) saveOne(w engine.Write) error {
 	k := w.Key
-	if u.saveSlot(w) || u.saveCharge(w) {
-		return nil
+	if u.saveSlot(w) || u.savePlace(w) || u.saveCharge(w) {
+		return u.err
 	}
 	if w.Value == nil {
 		u.remove(k)

@@ -145,6 +145,9 @@ func (s *Sweeper) unread(ctx context.Context) error {
 }
 
 func (s *Sweeper) unsettled(ctx context.Context, f sqlstore.UnsettledFilter) (all []engine.Placement, _ error) {
+	if f.Root == "" { // a turn in the line is to have no workflow
+		f.Admitted = time.Now().Add(-grace)
+	}
 	found, err := s.Store.Unsettled(ctx, f)
 	for _, c := range found {
 		all = append(all, c.Placement(s.Store.ID()))

@@ -81,6 +81,8 @@ type workerSetup struct {
 	queue      string
 	agents     []stretto.Agent
 	limits     stretto.Limits
+	prices     map[string]stretto.Price
+	quotas     []stretto.Quota
 	logger     *slog.Logger
 	telemetry  *telemetry
 	deployment sdkworker.DeploymentOptions
@@ -96,6 +98,7 @@ type runningWorker struct {
 func (a *app) startWorker(s workerSetup) (*runningWorker, error) {
 	plugin, err := worker.NewPlugin(worker.Options{
 		Temporal: s.temporal.Client, Store: s.store, Agents: s.agents, Limits: s.limits, Logger: s.logger,
+		Prices: s.prices, Quotas: s.quotas,
 		SearchAttributes: a.SearchAttributes || s.temporal.embedded != nil,
 		TracerProvider:   s.telemetry.traces, MeterProvider: s.telemetry.meters,
 	})

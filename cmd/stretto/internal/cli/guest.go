@@ -210,6 +210,7 @@ func (g *guest) startWorker(ctx context.Context) error {
 	}
 	g.worker, err = a.startWorker(workerSetup{
 		temporal: g.temporal, store: g.store, queue: g.queue, agents: g.agents(), limits: g.file.Limits, logger: logger, telemetry: telemetry,
+		prices: g.file.Prices, quotas: g.file.Quotas,
 	})
 	if err == nil {
 		a.atExit(g.leave)

@@ -39,37 +39,6 @@ func (a *app) notesCommand() *cobra.Command {
 		addJSONFlag(list, &asJSON), remove)
 }
 
-func (a *app) usageCommand() *cobra.Command {
-	var (
-		filter client.UsageFilter
-		since  durationFlag
-		asJSON bool
-	)
-	cmd := a.operate(reads, "usage", "Sum the tokens spent, failed attempts included", "stretto usage --scope tenant=acme --since 30d",
-		func(ctx context.Context, o operator, _ []string) error {
-			filter.Since = since.ago()
-			report, err := o.Usage(ctx, filter)
-			switch {
-			case err != nil:
-				return err
-			case asJSON:
-				return printJSON(report)
-			}
-			total := client.ModelUsage{Agent: "(all)", Usage: report.Total}
-			for _, m := range report.Models {
-				total.Attempts, total.Failed = total.Attempts+m.Attempts, total.Failed+m.Failed
-			}
-			return printList(append(report.Models, total), false, "AGENT,MODEL,REQUESTS,FAILED,INPUT,CACHE READ,CACHE WRITE,OUTPUT,REASONING",
-				func(m client.ModelUsage) []any {
-					return []any{m.Agent, m.Model, m.Attempts, m.Failed, m.Input, m.CacheRead, m.CacheWrite, m.Output, m.Reasoning}
-				})
-		})
-	addScopeFlag(cmd, &filter.Scope, "only conversations whose scope has this pair")
-	cmd.Flags().StringVar(&filter.Conversation, "conversation", "", "only the conversation with this `id`")
-	cmd.Flags().Var(&since, "since", "only requests within this long, as in 12h or 30d")
-	return addJSONFlag(cmd, &asJSON)
-}
-
 func (a *app) migrateCommand() *cobra.Command {
 	cmd := a.command("migrate", "Create or upgrade the store's tables", "STRETTO_STORE=postgres://owner@localhost/stretto stretto migrate",
 		func(ctx context.Context, _ []string) error {

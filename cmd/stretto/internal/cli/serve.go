@@ -165,6 +165,7 @@ func (n *node) start(ctx context.Context, options sdkclient.Options) error {
 		n.worker, err = n.startWorker(workerSetup{
 			temporal: temporal, store: store, queue: n.TaskQueue, agents: n.file.Agents, limits: n.file.Limits,
 			logger: n.logger, telemetry: telemetry, deployment: deployment,
+			prices: n.file.Prices, quotas: n.file.Quotas,
 		})
 		if err != nil {
 			return err
