@@ -55,8 +55,12 @@ func (c *Client) Import(ctx context.Context, conversation string, in Import) (st
 	if err := engine.CheckID("conversation", conversation); err != nil {
 		return stretto.Conversation{}, err
 	}
+	scope, err := c.narrow(in.Scope)
+	if err != nil {
+		return stretto.Conversation{}, err
+	}
 	return sqlstore.Apply(ctx, c.db, engine.Import{
-		Ref: c.db.Ref(conversation), Queue: c.queue, Copy: engine.Copy{Agent: in.Agent, Scope: in.Scope, Title: in.Title, Messages: in.Messages},
+		Ref: c.db.Ref(conversation), Queue: c.queue, Copy: engine.Copy{Agent: in.Agent, Scope: scope, Title: in.Title, Messages: in.Messages},
 	})
 }
 

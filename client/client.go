@@ -44,7 +44,8 @@ type Client struct {
 	temporal sdkclient.Client
 	db       *sqlstore.Store
 	queue    string
-	wakes    outbox.Coalescer
+	wakes    *outbox.Coalescer
+	within   stretto.Scope
 
 	propagators propagation.Propagators
 }
@@ -54,7 +55,7 @@ func New(opts Options) (*Client, error) {
 	if opts.Temporal == nil || opts.Store == nil {
 		return nil, errors.New("stretto: client.Options needs Temporal and Store")
 	}
-	c := &Client{temporal: opts.Temporal, queue: cmp.Or(opts.TaskQueue, protocol.DefaultTaskQueue)}
+	c := &Client{temporal: opts.Temporal, queue: cmp.Or(opts.TaskQueue, protocol.DefaultTaskQueue), wakes: &outbox.Coalescer{}}
 	c.propagators = propagation.Of(opts.Temporal, *cmp.Or(opts.ContextPropagators, new([]workflow.ContextPropagator)))
 	plain := sqlstore.Of(opts.Store)
 	c.db = plain.Relaying(func(entries []protocol.OutboxEntry) {

@@ -92,7 +92,7 @@ func (c *Client) Conversations(ctx context.Context, f Filter, p Page) (Conversat
 		return ConversationList{}, engine.Errorf(stretto.ErrInvalid,
 			"state %q is not queued, running, waiting, background or settled", text.Clip(string(f.State), 40))
 	}
-	if err := engine.CheckScope(f.Scope); err != nil {
+	if f.Scope, err = c.narrow(f.Scope); err != nil {
 		return ConversationList{}, err
 	}
 	found, err := c.db.Conversations(ctx, sqlstore.Filter{

@@ -35,6 +35,9 @@ type FollowerStatus struct {
 
 // Followers lists the store's followers by name.
 func (c *Client) Followers(ctx context.Context) ([]FollowerStatus, error) {
+	if err := c.requireWhole(); err != nil {
+		return nil, err
+	}
 	found, err := c.db.Followers(ctx)
 	if err != nil {
 		return nil, err
@@ -71,6 +74,9 @@ type ParkedList struct {
 
 // Parked lists the events that a follower has given up on.
 func (c *Client) Parked(ctx context.Context, follower string, p Page) (ParkedList, error) {
+	if err := c.requireWhole(); err != nil {
+		return ParkedList{}, err
+	}
 	cursor, limit, err := p.parse()
 	if err != nil {
 		return ParkedList{}, err
@@ -96,6 +102,9 @@ func (c *Client) Parked(ctx context.Context, follower string, p Page) (ParkedLis
 // With no ids it replays all, and whatever waits to be retried is tried now.
 // If one of the ids is not parked, none is replayed.
 func (c *Client) Replay(ctx context.Context, follower string, ids ...string) (int64, error) {
+	if err := c.requireWhole(); err != nil {
+		return 0, err
+	}
 	if len(ids) > maxPage {
 		return 0, engine.Errorf(stretto.ErrInvalid, "name at most %d events, or none for all", maxPage)
 	}
@@ -106,5 +115,8 @@ func (c *Client) Replay(ctx context.Context, follower string, ids ...string) (in
 // and parked events. Until then the store keeps track of what is due to it. One
 // that has an owner gives [stretto.ErrConflict].
 func (c *Client) RemoveFollower(ctx context.Context, follower string) error {
+	if err := c.requireWhole(); err != nil {
+		return err
+	}
 	return c.db.RemoveFollower(ctx, follower)
 }

@@ -17,10 +17,11 @@ type NoteFilter struct {
 
 // Notes lists what reflection has kept, the oldest first.
 func (c *Client) Notes(ctx context.Context, f NoteFilter) ([]stretto.Note, error) {
-	if err := engine.CheckScope(f.Scope); err != nil || !engine.Storable(f.Agent) {
+	scope, err := c.narrow(f.Scope)
+	if err != nil || !engine.Storable(f.Agent) {
 		return nil, err
 	}
-	return c.db.Notes(ctx, f.Agent, f.Scope)
+	return c.db.Notes(ctx, f.Agent, scope)
 }
 
 // DeleteNote removes a note, so that no later turn is given it.

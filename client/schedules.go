@@ -66,6 +66,9 @@ func (c *Client) CreateSchedule(ctx context.Context, s Schedule) error {
 	if len(s.Text) > maxScheduleText {
 		return engine.Errorf(stretto.ErrTooLarge, "a schedule's text has at most %d bytes", maxScheduleText)
 	}
+	if s.Scope, err = c.narrowGiven(s.Scope); err != nil {
+		return err
+	}
 	found, err := sqlstore.Apply(ctx, c.db, engine.Vet{
 		Ref: c.db.Ref(s.Conversation), Queue: c.queue, Agent: s.Agent, Scope: s.Scope,
 		Parts: []stretto.Part{{Type: stretto.PartText, Text: s.Text}},
@@ -79,6 +82,10 @@ func (c *Client) CreateSchedule(ctx context.Context, s Schedule) error {
 	}
 	if found.Key != 0 {
 		request.Scope = found.Scope
+	}
+	if len(c.within) > 0 {
+		s.Scope, _ = c.narrow(request.Scope) // it has passed once
+		request.Scope = s.Scope
 	}
 	_, err = c.temporal.ScheduleClient().Create(ctx, sdkclient.ScheduleOptions{
 		ID: schedulePrefix + s.ID, Spec: spec, Paused: s.Paused,
@@ -136,6 +143,9 @@ func (c *Client) Schedules(ctx context.Context) ([]Schedule, error) {
 	}
 	all := []Schedule{}
 	for _, s := range stored {
+		if !engine.Within(s.Scope, c.within) {
+			continue
+		}
 		d, err := c.schedule(ctx, s.ID).Describe(ctx)
 		if _, gone := errors.AsType[*serviceerror.NotFound](err); gone {
 			continue
@@ -157,21 +167,42 @@ func (c *Client) Schedules(ctx context.Context) ([]Schedule, error) {
 
 // PauseSchedule stops a schedule from firing.
 func (c *Client) PauseSchedule(ctx context.Context, id string) error {
+	if err := c.ownSchedule(ctx, id); err != nil {
+		return err
+	}
 	return scheduleError(id, c.schedule(ctx, id).Pause(ctx, sdkclient.SchedulePauseOptions{}))
 }
 
 // ResumeSchedule lets a paused schedule fire again.
 func (c *Client) ResumeSchedule(ctx context.Context, id string) error {
+	if err := c.ownSchedule(ctx, id); err != nil {
+		return err
+	}
 	return scheduleError(id, c.schedule(ctx, id).Unpause(ctx, sdkclient.ScheduleUnpauseOptions{}))
 }
 
 // DeleteSchedule removes a schedule. Its conversation stays.
 func (c *Client) DeleteSchedule(ctx context.Context, id string) error {
+	if err := c.ownSchedule(ctx, id); err != nil {
+		return err
+	}
 	err := scheduleError(id, c.schedule(ctx, id).Delete(ctx))
 	if err != nil && !errors.Is(err, stretto.ErrNotFound) {
 		return err
 	}
 	return errors.Join(err, c.db.DeleteSchedule(ctx, id))
+}
+
+// ownSchedule refuses one that is outside the client's scope.
+func (c *Client) ownSchedule(ctx context.Context, id string) error {
+	if len(c.within) == 0 {
+		return nil
+	}
+	stored, err := sqlstore.Schedules[Schedule](ctx, c.db)
+	if err == nil && !slices.ContainsFunc(stored, func(s Schedule) bool { return s.ID == id && engine.Within(s.Scope, c.within) }) {
+		err = scheduleError(id, &serviceerror.NotFound{})
+	}
+	return err
 }
 
 func (c *Client) schedule(ctx context.Context, id string) sdkclient.ScheduleHandle {

@@ -58,6 +58,10 @@ func (c *Client) SendToTask(ctx context.Context, conversation, task string, m Me
 }
 
 func (c *Client) send(ctx context.Context, conversation, task string, m Message) (*Turn, error) {
+	scope, err := c.narrowGiven(m.Scope)
+	if err != nil {
+		return nil, err
+	}
 	header, err := c.propagators.Header(ctx)
 	if err != nil {
 		return nil, err
@@ -73,7 +77,7 @@ func (c *Client) send(ctx context.Context, conversation, task string, m Message)
 	}
 	r, err := sqlstore.Apply(ctx, c.db, engine.Accept{
 		Ref: c.db.Ref(conversation), Task: task, Queue: c.queue, Parts: append(parts, m.Parts...),
-		Agent: m.Agent, ID: m.ID, Mode: m.Mode, Scope: m.Scope, Output: m.Output, Trace: observe.Inject(ctx), Header: header,
+		Agent: m.Agent, ID: m.ID, Mode: m.Mode, Scope: scope, Output: m.Output, Trace: observe.Inject(ctx), Header: header,
 		Sender: m.Sender, Tools: m.Tools, Existing: m.Existing,
 	})
 	if err != nil {

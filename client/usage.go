@@ -49,15 +49,15 @@ type ModelUsage struct {
 // Usage sums the tokens that were spent, and their cost.
 func (c *Client) Usage(ctx context.Context, f UsageFilter) (UsageReport, error) {
 	var of engine.Conversation
-	err := cmp.Or(engine.CheckScope(f.Scope), engine.CheckKeys(f.GroupBy))
-	if err == nil && f.Conversation != "" {
+	scope, err := c.narrow(f.Scope)
+	if err = cmp.Or(err, engine.CheckKeys(f.GroupBy)); err == nil && f.Conversation != "" {
 		of, err = c.record(ctx, f.Conversation)
 	}
 	if err != nil {
 		return UsageReport{}, err
 	}
 	rows, err := c.db.Usage(ctx, sqlstore.UsageFilter{
-		Scope: f.Scope, Root: of.Key, Since: f.Since, Until: f.Until, GroupBy: f.GroupBy, Deleted: f.IncludeDeleted,
+		Scope: scope, Root: of.Key, Since: f.Since, Until: f.Until, GroupBy: f.GroupBy, Deleted: f.IncludeDeleted,
 	})
 	report := UsageReport{Models: byModel(rows)}
 	for _, m := range report.Models {

@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/plain"
 	"github.com/stretto/stretto/internal/sqlstore"
 )
@@ -108,7 +109,7 @@ func (x *exchange) authorize(action Action, wish asked) (err error) {
 		return ErrForbidden
 	}
 
-	foreign := access.Exists && !within(stored.Scope, x.who.Scope)
+	foreign := access.Exists && !engine.Within(stored.Scope, x.who.Scope)
 	switch {
 	case foreign && wish.create:
 		return refuse(http.StatusForbidden, "the id %q is taken by a conversation outside your scope", x.id())
@@ -144,21 +145,11 @@ func (x *exchange) public(e stretto.Event) stretto.Event {
 // sender is the login's name, which wins over one that the request gives.
 func (x *exchange) sender(given string) string { return cmp.Or(x.who.Name, given) }
 
-// within reports whether scope has all of the pairs.
-func within(scope, pairs stretto.Scope) bool {
-	for name, want := range pairs {
-		if got, ok := scope[name]; !ok || got != want {
-			return false
-		}
-	}
-	return true
-}
-
 func pin(asked, pinned stretto.Scope) (stretto.Scope, error) {
 	scope := stretto.Scope{}
 	maps.Copy(scope, asked)
 	maps.Copy(scope, pinned)
-	if !within(scope, asked) {
+	if !engine.Within(scope, asked) {
 		return nil, refuse(http.StatusForbidden, "the scope asked for is outside your own")
 	}
 	return scope, nil

@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -42,17 +41,7 @@ func (x *exchange) notes() error {
 }
 
 func (x *exchange) deleteNote() error {
-	id := x.path["note"]
-	if len(x.scope) > 0 {
-		notes, err := x.agents.Notes(x.ctx(), client.NoteFilter{Scope: x.scope})
-		if err != nil {
-			return err
-		}
-		if !slices.ContainsFunc(notes, func(n stretto.Note) bool { return n.ID == id }) {
-			return refuse(http.StatusNotFound, "there is no note %q", text.Clip(id, 128))
-		}
-	}
-	return x.done(http.StatusNoContent, x.agents.DeleteNote(x.ctx(), id))
+	return x.done(http.StatusNoContent, x.agents.Within(x.scope).DeleteNote(x.ctx(), x.path["note"]))
 }
 
 type deployment struct {

@@ -94,6 +94,17 @@ func TestAFilterSelectsTheSameWhicheverIndexItWalks(t *testing.T) {
 				}
 			}
 			assert.Equal(f, want, got, name)
+
+			c.ByUpdate, c.Before, got = true, 0, nil
+			for more := true; more; {
+				page := must(f.Conversations(f.ctx, c.Filter))
+				for _, found := range page {
+					assert.True(f, c.Before == 0 || found.At <= c.BeforeAt, name)
+					got, c.Before, c.BeforeAt = append(got, found.ID), found.Key, found.At
+				}
+				more = len(page) == c.Limit
+			}
+			assert.ElementsMatch(f, want, got, name)
 		}
 
 		last := time.UnixMilli(int64(f.number(`SELECT MAX(at) FROM stretto_usage`)))

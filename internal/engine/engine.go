@@ -61,6 +61,8 @@ type Env struct {
 	NewKey func() int64
 	// Owner, if set, is whom the caller took the conversation to belong to.
 	Owner *Owner
+	// Within are pairs without which a conversation is not found. They are a new one's scope by default.
+	Within stretto.Scope
 }
 
 // Owner is the scope that a conversation had when a caller was let at it. An id
@@ -157,6 +159,16 @@ func (e *refusal) Unwrap() error { return e.kind }
 // Errorf returns an error that matches kind without repeating its words.
 func Errorf(kind error, format string, args ...any) error {
 	return &refusal{kind, fmt.Sprintf(format, args...)}
+}
+
+// Within reports whether a scope has all of the pairs.
+func Within(scope, pairs stretto.Scope) bool {
+	for name, want := range pairs {
+		if got, ok := scope[name]; !ok || got != want {
+			return false
+		}
+	}
+	return true
 }
 
 func requireScope(c *Conversation, scope stretto.Scope) error {

@@ -100,6 +100,9 @@ func (m Accept) digest() string {
 }
 
 func (s *state) create(id, queue string, scope stretto.Scope) *Conversation {
+	if len(scope) == 0 {
+		scope = s.Within
+	}
 	c := &Conversation{Key: s.NewKey(), ID: id, Queue: queue, Scope: scope, Created: s.now}
 	s.put(Key{Kind: KindConversation, Name: id}, c)
 	c.Root = s.conversation(protocol.Root(id)).Key

@@ -87,7 +87,11 @@ func (s *state) target(ref protocol.Ref, mayBeAbsent bool) (*Conversation, error
 	if c != nil && s.Owner != nil && s.Owner.Conversation == protocol.Root(c.ID) {
 		s.fail(requireScope(c, s.Owner.Scope))
 	}
-	if ref.Key != 0 && (c == nil || c.Key != ref.Key) || c == nil && !mayBeAbsent {
+	foreign := c != nil && !Within(c.Scope, s.Within)
+	if foreign && mayBeAbsent {
+		return nil, Errorf(stretto.ErrConflict, "the id %q is taken by a conversation outside your scope", c.ID)
+	}
+	if foreign || ref.Key != 0 && (c == nil || c.Key != ref.Key) || c == nil && !mayBeAbsent {
 		return nil, errNoConversation(ref.Conversation)
 	}
 	return c, s.err

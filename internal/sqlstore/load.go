@@ -99,7 +99,7 @@ func (u *unit) begin(ctx context.Context, tx Tx, needs []engine.Key) engine.Env 
 	_ = u.flush() // the first load returns it
 	u.now = time.Now()
 	owner, _ := ctx.Value(ownerKey{}).(*engine.Owner)
-	return engine.Env{Source: u, Store: u.id, Now: u.now, NewKey: newKey, Owner: owner}
+	return engine.Env{Source: u, Store: u.id, Now: u.now, NewKey: newKey, Owner: owner, Within: u.within}
 }
 
 func (u *unit) flush() error {

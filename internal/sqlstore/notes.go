@@ -39,8 +39,11 @@ func (s *Store) Notes(ctx context.Context, agent string, scope stretto.Scope) ([
 
 // DeleteNote removes one note.
 func (s *Store) DeleteNote(ctx context.Context, id string) (found bool, err error) {
+	var w where
+	w.and(true, "n = ?", noteNumber(id))
+	w.scope("stretto_notes.conv", s.within)
 	err = s.write(ctx, ":notes", func(tx Tx) error {
-		tx.Query(scanInto(&found), `DELETE FROM stretto_notes WHERE n = ? RETURNING TRUE`, noteNumber(id))
+		tx.Query(scanInto(&found), `DELETE FROM stretto_notes`+w.String()+` RETURNING TRUE`, w.args...)
 		return nil
 	})
 	return found, err

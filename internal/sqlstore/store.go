@@ -75,7 +75,8 @@ const slow = time.Minute
 // Store is an open store.
 type Store struct {
 	*shared
-	relay func([]protocol.OutboxEntry)
+	relay  func([]protocol.OutboxEntry)
+	within stretto.Scope
 }
 
 type shared struct {
@@ -119,7 +120,12 @@ func Of[H ~struct{ store *Store }](h *H) *Store { return Handle(*h).store }
 // Relaying returns a view of the store that passes each command's outbox entries
 // to relay once it has committed. Those that are not acknowledged with Sent are
 // left to the sweep.
-func (s *Store) Relaying(relay func([]protocol.OutboxEntry)) *Store { return &Store{s.shared, relay} }
+func (s *Store) Relaying(relay func([]protocol.OutboxEntry)) *Store {
+	return &Store{s.shared, relay, s.within}
+}
+
+// Within returns a view whose commands and queries find no conversation that lacks one of the pairs.
+func (s *Store) Within(pairs stretto.Scope) *Store { return &Store{s.shared, s.relay, pairs} }
 
 // ID is the store's identity, fixed when it was created.
 func (s *Store) ID() string { return s.id }

@@ -46,6 +46,11 @@ var conversationRoutes = []struct {
 	{gateway.Cancel, "POST", "/cancel", ""},
 	{gateway.Cancel, "POST", "/turns/1/cancel", ""},
 	{gateway.Cancel, "POST", "/tasks/t1/cancel", ""},
+	{gateway.Read, "GET", "/calls/t1.c1", ""},
+	{gateway.Read, "GET", "/turns/1", ""},
+	{gateway.Rename, "PATCH", "", `{"title":"mine"}`},
+	{gateway.Fork, "POST", "/fork", `{"id":"copy"}`},
+	{gateway.Rewind, "POST", "/rewind", `{"turn":0}`},
 	{gateway.Delete, "DELETE", "", ""},
 }
 
@@ -73,7 +78,7 @@ func TestBehindALogin(t *testing.T) {
 		}})
 		for _, r := range conversationRoutes {
 			c.want(403, r.method, "order"+r.path, r.body)
-			want := gateway.Access{Action: r.action, Conversation: "order", Exists: true, Scope: scope}
+			want := gateway.Access{Action: r.action, Conversation: "order", Exists: true, Scope: scope, Agent: "assistant"}
 			if strings.Contains(r.path, "/tasks/") {
 				want.Task = "t1"
 			}
@@ -85,7 +90,7 @@ func TestBehindALogin(t *testing.T) {
 		c.want(403, "POST", "order/messages", `{"text":"hi","scope":{"tenant":"globex"}}`)
 		assert.Equal(t, scope, (<-seen).Scope)
 		c.want(403, "POST", "new/messages", `{"text":"hi","scope":{"role":"admin"}}`)
-		assert.Equal(t, gateway.Access{Action: gateway.Send, Conversation: "new", Scope: stretto.Scope{"role": "admin"}}, <-seen)
+		assert.Equal(t, gateway.Access{Action: gateway.Send, Conversation: "new", Scope: stretto.Scope{"role": "admin"}, Agent: "assistant"}, <-seen)
 		c.want(403, "GET", "/v1/conversations?scope.desk=7", "")
 		assert.Equal(t, gateway.Access{Action: gateway.List, Scope: stretto.Scope{"desk": "7"}}, <-seen)
 	})
