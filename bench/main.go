@@ -44,6 +44,7 @@ var commands = []command{
 	{"fairness", "one tenant's turn behind another's burst, and what admitting turns costs", benchmark(1, fairness)},
 	{"capacity", "many turns streaming, and many waiting on approval", benchmark(1, capacity)},
 	{"scaling", "steps, turns and calls at 1× and 10×", benchmark(3, scaling)},
+	{"fork", "a fork of 100 and of 1,000 turns", benchmark(5, fork)},
 	{"coldstart", "the built `stretto run` in an empty data folder", benchmark(10, coldstart)},
 	{"chart", "draw the results of workloads as SVG", drawChart},
 	{"model", "serve the workloads' scripted model, to try another runtime or -live on it", serveModel},

@@ -186,7 +186,7 @@ func (s *state) enqueue(c *Conversation, m Accept, r *continuation) (protocol.Tu
 		tn.Inbox, tn.Output, tn.Trace, tn.Urgent = inbox, m.Output, m.Trace, m.Mode == stretto.Interrupt
 		s.putHeader(c.key(kindHeader, tn.N), header)
 		if tn.HasTools = len(m.Tools) > 0; tn.HasTools {
-			s.put(c.key(kindTools, tn.N), &m.Tools)
+			s.putTools(c, tn, m.Tools)
 		}
 		if n = tn.N; r != nil {
 			tn.Continuation, tn.ContinuationOf = r, n
@@ -258,19 +258,4 @@ func Size(parts []stretto.Part) (n int) {
 		}
 	}
 	return n
-}
-
-// tools returns those that the turn's message brought.
-func (s *state) tools(c *Conversation, tn *turn) []stretto.ToolSpec {
-	if !tn.HasTools {
-		return nil
-	}
-	return get[[]stretto.ToolSpec](s, c.key(kindTools, tn.N))
-}
-
-// GetTools reads the tools that a turn's message brought.
-type GetTools protocol.TurnRef
-
-func (in GetTools) read(s *state, c *Conversation) []stretto.ToolSpec {
-	return s.tools(c, s.turn(c, in.Turn))
 }

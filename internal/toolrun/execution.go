@@ -120,7 +120,7 @@ func (e *execution) findTool(ctx context.Context) (err error) {
 		return nil
 	}
 	brought, err := sqlstore.Read(ctx, e.Store, engine.GetTools{Ref: e.in.Ref, Turn: e.call.Turn})
-	if e.tools = append(e.tools, host.External(brought)...); err != nil || e.pickTool(e.call.Tool) {
+	if e.tools = slices.Concat(e.tools, host.External(brought)); err != nil || e.pickTool(e.call.Tool) {
 		return err
 	}
 	return fmt.Errorf("%w tool %q of agent %q", host.ErrLacking, e.call.Tool, e.agent.Name)

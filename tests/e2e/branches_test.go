@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -14,14 +15,15 @@ import (
 	st "github.com/stretto/stretto/strettotest"
 )
 
-// obedient makes the call that a message spells as "TOOL ARGUMENTS", and answers with its result.
+var spelt = regexp.MustCompile(`do (\w+) (\{.*)`)
+
+// obedient makes the call that a message spells as "do TOOL ARGUMENTS", and answers with its result.
 func obedient(q st.Request) st.Reply {
 	if results := q.Results(); len(results) > 0 {
 		return say(results[0].Text)
 	}
-	text := q.LastUserText()
-	if name, arguments, ok := strings.Cut(text[strings.LastIndex(text, "\n")+1:], " {"); ok && strings.HasPrefix(name, "do ") {
-		return st.Reply{st.Call(name[3:], "{"+arguments)}
+	if order := spelt.FindStringSubmatch(q.LastUserText()); order != nil {
+		return st.Reply{st.Call(order[1], order[2])}
 	}
 	return say("noted")
 }
