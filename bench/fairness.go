@@ -138,8 +138,8 @@ func (b *fairnessBench) latency(ctx context.Context, r *run, part string) error 
 // throughput compares a tenant's burst with one in a store without scopes, which has no line.
 func (b *fairnessBench) throughput(ctx context.Context, r *run) error {
 	var (
-		rigs  [2]*rig
-		rates [2][]float64
+		rigs       [2]*rig
+		rates, cpu [2][]float64
 	)
 	for i := range rigs {
 		g, err := b.deploy(ctx, r.store, 0)
@@ -154,21 +154,24 @@ func (b *fairnessBench) throughput(ctx context.Context, r *run) error {
 	}
 	for n := range 2 * b.pairs {
 		i := (n + 1) / 2 % 2 // each goes first in every other pair
+		before := cpuTime()
 		rate, err := rigs[i].drain(ctx, b.turns, i == 1)
 		if err != nil {
 			return err
 		}
-		rates[i] = append(rates[i], rate)
+		rates[i], cpu[i] = append(rates[i], rate), append(cpu[i], ms(cpuTime()-before)/float64(b.turns))
 	}
 	r.Add("saturated, without the line", "turns/s", rates[0]...)
 	r.Add("saturated, with the line", "turns/s", rates[1]...)
+	r.Add("CPU, without the line", "ms/turn", cpu[0]...)
+	r.Add("CPU, with the line", "ms/turn", cpu[1]...)
 	r.AtLeast("with the line over without, median", r.Add("with the line over without", "×", results.Ratios(rates[1], rates[0])...).Median, 0.95)
 	return nil
 }
 
 // drain returns the turns a second of a burst, until its last Turn workflow has closed.
 func (g *rig) drain(ctx context.Context, n int, scoped bool) (float64, error) {
-	quiesce(ctx)
+	defer quiesce(ctx)
 	start := time.Now()
 	turns, err := g.flood(ctx, n, scoped)
 	for i := 0; i < n && err == nil; i++ {

@@ -31,6 +31,9 @@ type Options struct {
 	Agents []stretto.Agent
 	// Limits are the deployment's, but DrainTimeout defaults to next to nothing.
 	Limits stretto.Limits
+	// Prices and Quotas are as in [worker.Options].
+	Prices map[string]stretto.Price
+	Quotas []stretto.Quota
 	// Register adds the test's own workflows and activities to the worker.
 	Register func(sdkworker.Registry)
 	// Logger gets the worker's log. Nil discards it.
@@ -76,6 +79,7 @@ func Start(t testing.TB, opts Options) *Env {
 
 	plugin, err := worker.NewPlugin(worker.Options{
 		Temporal: env.Temporal, Store: env.Store, Agents: opts.Agents, SearchAttributes: true, Logger: opts.Logger,
+		Prices: opts.Prices, Quotas: opts.Quotas,
 		Limits: opts.Limits.Or(stretto.Limits{DrainTimeout: 100 * time.Millisecond}),
 	})
 	must(err)

@@ -4,11 +4,15 @@ package cli_test
 
 import (
 	"net/http"
+	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/pgtest"
 	st "github.com/stretto/stretto/strettotest"
 )
 
@@ -35,4 +39,37 @@ func TestTheFilesPricesAndQuotasReachTheCommandAndTheAPI(t *testing.T) {
 		status, _ := p.http("GET", s.url+"/v1/usage?"+query, "")
 		assert.Equal(t, http.StatusBadRequest, status, query)
 	}
+}
+
+func TestTurnsThatWaitForAPlaceOutliveAKilledWorkerOnPostgres(t *testing.T) {
+	var requests atomic.Int32
+	p, _ := newProject(t, func(r st.Request) st.Reply {
+		if requests.Add(1) == 1 {
+			return st.Reply{st.Wait(nil)}
+		}
+		return obey(r)
+	}).external()
+	url, err := pgtest.Require(t).NewDatabase(t.Context())
+	require.NoError(t, err)
+	p = p.with("STRETTO_STORE="+url, "STRETTO_DEAD_WORKER_TIMEOUT=2s")
+	p.write("agents.yaml", p.read("agents.yaml")+"quotas: [{max_running_turns: 1}]\n")
+	gateway := p.serve("--no-worker")
+	first, _ := p.worker()
+	conversations := []string{"c1", "c2", "c3"}
+	for _, id := range conversations {
+		gateway.send(id, id)
+	}
+	p.eventually("the first has its place", func() bool { return requests.Load() > 0 })
+	first.signal(syscall.SIGKILL)
+	assert.Equal(t, stretto.ConversationQueued, p.conversation("c2").State)
+
+	p.worker()
+	for _, id := range conversations {
+		p.awaitLog(id, "main heard "+id)
+	}
+	var order []string
+	for _, r := range p.model.Requests() {
+		order = append(order, r.LastUserText())
+	}
+	assert.Equal(t, []string{"c1", "c1", "c2", "c3"}, order)
 }
