@@ -21,7 +21,7 @@ const (
 	EventRequestAdjusted   EventType = "request_adjusted"   // Step, Text: what was left out of the request, and why
 	EventToolSealed        EventType = "tool_sealed"        // Step, Call, Tool, Arguments
 	EventApprovalRequested EventType = "approval_requested" // Call, Tool, Arguments, Expires; Task if a subagent asks
-	EventApprovalDecided   EventType = "approval_decided"   // Call, Tool, Approved, By, Reason; Arguments and Original if edited; Task likewise
+	EventApprovalDecided   EventType = "approval_decided"   // Call, Tool, Approved, By, Reason, Remember; Arguments and Original if edited; Task likewise
 	EventResultRequested   EventType = "result_requested"   // an external tool waits: as approval_requested
 	EventToolStarted       EventType = "tool_started"       // Call, Tool
 	EventToolProgress      EventType = "tool_progress"      // Call, Tool, Text; Task once offloaded
@@ -61,6 +61,7 @@ type Event struct {
 	Approved *bool     `json:"approved,omitempty"`
 	By       string    `json:"by,omitempty"`
 	Reason   string    `json:"reason,omitempty"`
+	Remember bool      `json:"remember,omitempty"` // the tool needs no more approvals in this conversation
 
 	Task  string    `json:"task,omitempty"`
 	State TaskState `json:"state,omitempty"`

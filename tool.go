@@ -1,11 +1,15 @@
 package stretto
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/stretto/stretto/internal/schema"
@@ -80,11 +84,41 @@ type ToolOptions struct {
 	Approval Predicate
 	// ApprovalExpiry denies a call that nobody has decided by then. Zero waits forever.
 	ApprovalExpiry time.Duration
+	// OffloadApprovalAfter makes a task of a call that has waited so long for its
+	// approval, so that the turn can go on and answer. Zero or [Never] keeps the turn waiting.
+	OffloadApprovalAfter time.Duration
 	// TaskQueue is where the tool runs, if not on its agent's queue.
 	TaskQueue string
 	// HeartbeatTimeout is for an Activity that heartbeats. Without it, the
 	// death of that activity's worker is only noticed at Timeout.
 	HeartbeatTimeout time.Duration
+	// Retry tries an Activity again after an error, within Timeout. It is for a
+	// read or an idempotent tool. Without it, the model reads the first error.
+	Retry *RetryPolicy
+}
+
+// RetryPolicy is Temporal's, with the same defaults.
+type RetryPolicy struct {
+	MaxAttempts     int           `json:"max_attempts,omitempty"`     // the first included; zero for no bound
+	InitialInterval time.Duration `json:"initial_interval,omitempty"` // default 1 s
+	MaxInterval     time.Duration `json:"max_interval,omitempty"`     // default 100 times the first
+	Backoff         float64       `json:"backoff,omitempty"`          // what each wait is multiplied by; default 2
+	NonRetryable    []string      `json:"non_retryable,omitempty"`    // types of application error
+}
+
+func (p *RetryPolicy) validate() error {
+	switch {
+	case p == nil:
+	case p.MaxAttempts < 0 || p.MaxAttempts > math.MaxInt32 || p.InitialInterval < 0:
+		return errors.New("retry: the attempts or the first interval are out of range")
+	case p.MaxInterval != 0 && p.MaxInterval < cmp.Or(p.InitialInterval, time.Second):
+		return errors.New("retry: the longest interval is shorter than the first")
+	case p.Backoff != 0 && !(p.Backoff >= 1 && p.Backoff <= math.MaxFloat64):
+		return errors.New("retry: the backoff is a number from 1")
+	case slices.ContainsFunc(p.NonRetryable, func(kind string) bool { return strings.HasPrefix(kind, "TemporalTimeout:") }):
+		return errors.New("retry: a timeout is not a type of application error")
+	}
+	return nil
 }
 
 // Result is what a tool returns.
@@ -104,8 +138,9 @@ type Toolset interface {
 
 // NewTool makes a tool of a function. The schema is inferred from In, a struct
 // or map: `json` tags name the fields, `jsonschema` tags describe them, and a
-// field without omitempty or omitzero is required. The model reads Out as JSON,
-// or as it is if Out is a string or a [Result].
+// field without omitempty or omitzero is required. A type T with a method
+// Enum() []T takes only those values. The model reads Out as JSON, or as it is
+// if Out is a string or a [Result].
 func NewTool[In, Out any](name, description string, fn func(context.Context, In) (Out, error), opts ToolOptions) Tool {
 	t := describe[In](name, description, opts)
 	if fn == nil {
@@ -198,8 +233,10 @@ func (t Tool) validate() error {
 		return fmt.Errorf("effect %q is not read, idempotent or write", t.Effect)
 	case t.Inline && (t.Effect != Read || t.Run == nil):
 		return errors.New("only a read that runs on the worker can be inline")
-	case t.OffloadAfter < Never, t.Timeout < 0, t.ApprovalExpiry < 0, t.HeartbeatTimeout < 0:
+	case t.Retry != nil && (t.Activity == "" || t.Effect != Read && t.Effect != Idempotent):
+		return errors.New("only an activity whose effect is read or idempotent can be retried")
+	case t.OffloadAfter < Never, t.OffloadApprovalAfter < Never, t.Timeout < 0, t.ApprovalExpiry < 0, t.HeartbeatTimeout < 0:
 		return errors.New("a duration is negative")
 	}
-	return schema.CheckObject(t.Schema)
+	return cmp.Or(t.Retry.validate(), schema.CheckObject(t.Schema))
 }

@@ -71,6 +71,7 @@ func New(cfg Config) *Activities {
 		Billing:     cfg.Billing,
 	}).Start()
 	a := &Activities{temporal: cfg.Temporal, version: cfg.Version, host: h, steps: &modelstep.Stepper{Host: h}, calls: toolrun.New(h)}
+	a.calls.Version = cfg.Version
 	(&ahead.Starter{Worker: cfg.Ahead, Version: cfg.Version, Host: h, Steps: a.steps, Calls: a.calls}).Start()
 	return a
 }

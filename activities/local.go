@@ -55,9 +55,12 @@ func (a *Activities) accept(ctx context.Context, in protocol.Request) (protocol.
 	if err := a.bind(ctx, ref, in.Firing); err != nil {
 		return protocol.TurnRef{}, typed(err)
 	}
+	if in.Text != "" {
+		in.Parts = append([]stretto.Part{{Type: stretto.PartText, Text: in.Text}}, in.Parts...)
+	}
 	receipt, err := sqlstore.Apply(ctx, a.host.Store, engine.Accept{
 		Ref: ref, Queue: activity.GetInfo(ctx).TaskQueue, Agent: in.Agent, ID: in.ID, Scope: in.Scope, Firing: in.Firing, Inside: in.Firing == nil,
-		Parts: []stretto.Part{{Type: stretto.PartText, Text: in.Text}}, Output: in.Output, Trace: observe.Inject(ctx), Header: header,
+		Parts: in.Parts, Mode: in.Mode, Sender: in.Sender, Output: in.Output, Trace: observe.Inject(ctx), Header: header,
 	})
 	switch {
 	case err == nil:

@@ -47,7 +47,7 @@ func (b *builder) build() (*File, error) {
 
 func (b *builder) agent(name string, spec agentSpec) (stretto.Agent, error) {
 	a := stretto.Agent{
-		Name: name, Description: spec.Description, Instructions: spec.Instructions, ContextWindow: spec.ContextWindow,
+		Name: name, Internal: spec.Internal, Description: spec.Description, Instructions: spec.Instructions, ContextWindow: spec.ContextWindow,
 		Output: json.RawMessage(spec.OutputSchema), Dispatch: stretto.Dispatch(spec.Dispatch),
 		NoWake: spec.Wake != nil && !*spec.Wake, Reflect: spec.Reflect, TaskQueue: spec.TaskQueue, Limits: spec.Limits.value,
 	}
@@ -59,7 +59,7 @@ func (b *builder) agent(name string, spec agentSpec) (stretto.Agent, error) {
 			return a, faultf(key, "%s holds for a whole worker; move it to the limits at the top level", limit)
 		}
 	}
-	if err := cmp.Or(b.giveModels(&a, spec), b.giveTools(&a, spec), b.giveSubagents(&a, spec)); err != nil {
+	if err := cmp.Or(b.giveModels(&a, spec), b.giveTools(&a, spec), b.giveSubagents(&a, spec), b.giveAliases(&a, spec)); err != nil {
 		return a, err
 	}
 	if err := a.Validate(); err != nil {
@@ -110,6 +110,20 @@ func (b *builder) giveSubagents(a *stretto.Agent, spec agentSpec) error {
 		a.Subagents = append(a.Subagents, w.value)
 	}
 	return distinct(spec.Subagents)
+}
+
+func (b *builder) giveAliases(a *stretto.Agent, spec agentSpec) error {
+	taken := append(b.spec.Agents.names(), b.opts.Agents...)
+	for _, earlier := range b.file.Agents {
+		taken = append(taken, earlier.Aliases...)
+	}
+	for _, w := range spec.Aliases {
+		if slices.Contains(taken, w.value) {
+			return faultf(w.node, "the alias %s already names an agent", quote(w.value))
+		}
+		a.Aliases = append(a.Aliases, w.value)
+	}
+	return distinct(spec.Aliases)
 }
 
 func distinct(words []word) error {

@@ -46,8 +46,9 @@ func summary(f *File) string {
 	out := fmt.Sprintf("%+v\n", f.Limits)
 	for _, a := range f.Agents {
 		for _, t := range a.Tools {
+			out += fmt.Sprintf("%+v", t.Retry)
 			gate, approval := t.Gate != nil, t.Approval != nil
-			t.Run, t.Gate, t.Approval = nil, nil, nil
+			t.Run, t.Gate, t.Approval, t.Retry = nil, nil, nil, nil
 			out += fmt.Sprintf("%+v %t %t\n", t, gate, approval)
 		}
 		out += fmt.Sprintln(a.Model, a.Fallbacks, len(a.Toolsets))
@@ -68,12 +69,12 @@ func TestAFileBecomesAgents(t *testing.T) {
 	assert.Len(t, a.Toolsets, 1)
 	a.Model, a.Fallbacks, a.Tools, a.Toolsets = nil, nil, nil, nil
 	assert.Equal(t, stretto.Agent{
-		Name: "assistant", Description: "Does the work.", Instructions: "Answer briefly.", ContextWindow: 32000,
+		Name: "assistant", Aliases: []string{"helper"}, Description: "Does the work.", Instructions: "Answer briefly.", ContextWindow: 32000,
 		Subagents: []string{"researcher"}, Output: []byte(`{"type":"object"}`), Dispatch: stretto.Sequential,
 		NoWake: true, Reflect: true, TaskQueue: "gpu", Limits: stretto.Limits{MaxSteps: 20},
 	}, a)
 
-	require.Len(t, tools, 6)
+	require.Len(t, tools, 7)
 	weather, build, refund := tools[0], tools[1], tools[2]
 	assert.Equal(t, `{"type":"object","properties":{"days":{"type":"integer","minimum":1},`+
 		`"city":{"type":"string","description":"A name such as Tromsø."}},"required":["city"],"additionalProperties":false}`, string(weather.Schema))
@@ -83,15 +84,20 @@ func TestAFileBecomesAgents(t *testing.T) {
 	assert.NotNil(t, refund.Approval)
 	refund.Approval = nil
 	assert.Equal(t, stretto.Tool{Name: "refund", Activity: "Refund", ToolOptions: stretto.ToolOptions{
-		Parallel: true, ApprovalExpiry: 48 * time.Hour, TaskQueue: "billing", HeartbeatTimeout: 30 * time.Second,
+		Parallel: true, ApprovalExpiry: 48 * time.Hour, OffloadApprovalAfter: 30 * time.Second, TaskQueue: "billing", HeartbeatTimeout: 30 * time.Second,
 	}}, refund)
 	assert.Equal(t, "Deploy", tools[3].Workflow)
 	assert.True(t, tools[4].External)
 	assert.Nil(t, tools[5].Approval)
+	assert.Equal(t, &stretto.RetryPolicy{
+		MaxAttempts: 3, InitialInterval: 200 * time.Millisecond, MaxInterval: 5 * time.Second, Backoff: 1.5, NonRetryable: []string{"NoSuchItem"},
+	}, tools[6].Retry)
 }
 
 func TestEveryDataFieldCanBeSetFromAFile(t *testing.T) {
-	agent := parsed(t, full(t), Options{}).Agents[0]
+	agents := parsed(t, full(t), Options{}).Agents
+	agent := agents[0]
+	agent.Internal = agents[1].Internal
 	for f, v := range reflect.ValueOf(agent).Fields() {
 		assert.Equal(t, f.Name == "Hooks" || f.Name == "InstructionsFor", v.IsZero(), f.Name)
 	}
@@ -189,6 +195,17 @@ func TestAFaultNamesItsLine(t *testing.T) {
 		agent + "mcp: {m: {trust_hints: true}}":                     `4: MCP server "m" needs either a command or a url`,
 		agent + "    tools: [fils.*]\nmcp: {files: {command: [x]}}": `4: unknown tool "fils.*"; did you mean "files.*"?`,
 		agent + "    tools: ['m.[']\nmcp: {m: {command: [x]}}":      `4: "[" is not a valid pattern`,
+
+		agent + "    aliases: [a]":                                               `4: the alias "a" already names an agent`,
+		agent + "    aliases: [x]\n  b: {model: ollama/m, aliases: [x]}":         `5: the alias "x" already names an agent`,
+		agent + "tools: {t: {activity: A, retry: {}}}":                           `4: tool "t": only an activity whose effect is read or idempotent`,
+		agent + "tools: {t: {workflow: W, effect: read, retry: {}}}":             `4: retry does not apply to tool "t"`,
+		agent + "tools: {t: {activity: A, effect: read, retry: {backoff: 0.5}}}": `4: tool "t": retry: the backoff`,
+		agent + "tools: {run_shell: {offload_approval_after: 0s}}":               `4: offload_approval_after: "0s" is not above zero; use 1ms`,
+		agent + "tools: {run_shell: {dir: 'd/{scope.a}'}}":                       `4: dir is the same for every scope`,
+		agent + "tools: {read_file: {root: 'd/{scope.a'}}":                       `4: root: write a scope's value as {scope.KEY}`,
+		agent + "tools: {read_file: {root: 'd/{scope.a}/..'}}":                   `4: root: .. cannot follow`,
+		agent + "tools: {read_file: {root: 'd/{scope.a}-{scope.b}'}}":            `4: root: give each {scope.KEY} a folder of its own`,
 	} {
 		_, err := Parse("agents.yaml", []byte(source), Options{})
 		if assert.Error(t, err, source) {

@@ -68,9 +68,10 @@ func parseBool(s string) (bool, error) {
 
 // What somebody who sets a limit to zero is likely to want.
 var insteadOfZero = map[string]string{
-	"offload_after": "use 1ms to offload at once, or never",
-	"max_wakeups":   "set wake: false on the agent to turn waking off",
-	"max_depth":     "an agent that lists no subagents starts none",
+	"offload_after":          "use 1ms to offload at once, or never",
+	"offload_approval_after": "use 1ms to offload at once, or never",
+	"max_wakeups":            "set wake: false on the agent to turn waking off",
+	"max_depth":              "an agent that lists no subagents starts none",
 }
 
 // parseLimit reads a duration, a size or a count. It refuses zero, which Go's

@@ -55,6 +55,8 @@ type agentSpec struct {
 	settings
 	Fallbacks     []modelSpec             `json:"fallbacks" doc:"Models to try in order when the first keeps failing."`
 	ContextWindow int                     `json:"context_window" doc:"The model's window in tokens."`
+	Internal      bool                    `json:"internal" doc:"Only other agents and the team's workflows can start it, and it is not listed."`
+	Aliases       []word                  `json:"aliases" doc:"Former names, which conversations, schedules and callers may go on using."`
 	Instructions  string                  `json:"instructions" doc:"The system prompt."`
 	Tools         []word                  `json:"tools" doc:"The tools that the agent gets."`
 	Subagents     []word                  `json:"subagents" doc:"The agents that it may start."`
@@ -67,15 +69,16 @@ type agentSpec struct {
 }
 
 type policy struct {
-	Effect         string         `json:"effect" enum:"read idempotent write" doc:"What the tool does to the world."`
-	Parallel       *bool          `json:"parallel" doc:"Overlap with neighbouring writes that are also so marked."`
-	Inline         *bool          `json:"inline" doc:"For a fast read: run it with its step, with no activity of its own."`
-	OffloadAfter   *time.Duration `json:"offload_after" doc:"When a call moves to the background."`
-	Timeout        *time.Duration `json:"timeout" doc:"Bounds a call's whole life."`
-	Gate           *bool          `json:"gate" doc:"Hold each call until the message has ended."`
-	Approval       *bool          `json:"approval" doc:"Make each call wait for a decision."`
-	ApprovalExpiry *time.Duration `json:"approval_expiry" doc:"Deny a call that nobody has decided by then."`
-	TaskQueue      string         `json:"task_queue" doc:"Where the tool runs."`
+	Effect               string         `json:"effect" enum:"read idempotent write" doc:"What the tool does to the world."`
+	Parallel             *bool          `json:"parallel" doc:"Overlap with neighbouring writes that are also so marked."`
+	Inline               *bool          `json:"inline" doc:"For a fast read: run it with its step, with no activity of its own."`
+	OffloadAfter         *time.Duration `json:"offload_after" doc:"When a call moves to the background."`
+	Timeout              *time.Duration `json:"timeout" doc:"Bounds a call's whole life."`
+	Gate                 *bool          `json:"gate" doc:"Hold each call until the message has ended."`
+	Approval             *bool          `json:"approval" doc:"Make each call wait for a decision."`
+	ApprovalExpiry       *time.Duration `json:"approval_expiry" doc:"Deny a call that nobody has decided by then."`
+	OffloadApprovalAfter *time.Duration `json:"offload_approval_after" doc:"When a wait for approval becomes a task, so that the turn can answer."`
+	TaskQueue            string         `json:"task_queue" doc:"Where the tool runs."`
 }
 
 type toolSpec struct {
@@ -91,11 +94,20 @@ type toolSpec struct {
 	Env              variables     `json:"env" doc:"For command and run_shell. ${VAR} is read from the environment."`
 	Dir              string        `json:"dir" doc:"The working directory of a command or run_shell, or the folder of use_skill."`
 	HeartbeatTimeout time.Duration `json:"heartbeat_timeout" doc:"For an activity that heartbeats."`
-	Root             string        `json:"root" doc:"The folder that a file tool is confined to."`
+	Retry            *retrySpec    `json:"retry" doc:"For an activity that is a read or idempotent: try again after an error."`
+	Root             string        `json:"root" doc:"The folder that a file tool is confined to. {scope.KEY} gives each scope its own."`
 	Shell            []string      `json:"shell" doc:"For run_shell: the program and arguments that the command is appended to."`
 	Allow            []word        `json:"allow" doc:"For fetch_url: hosts, addresses and CIDR ranges that may be fetched although they are not public."`
 	AllowPrivate     bool          `json:"allow_private" doc:"For fetch_url: let every address be fetched."`
 	policy
+}
+
+type retrySpec struct {
+	MaxAttempts     int           `json:"max_attempts" doc:"The most attempts, the first included. Without it, only the timeout bounds them."`
+	InitialInterval time.Duration `json:"initial_interval" doc:"The first wait."`
+	MaxInterval     time.Duration `json:"max_interval" doc:"The longest wait."`
+	Backoff         float64       `json:"backoff" doc:"What each wait is multiplied by."`
+	NonRetryable    []string      `json:"non_retryable" doc:"Types of application error that end the attempts."`
 }
 
 type mcpSpec struct {
@@ -116,4 +128,4 @@ type mcpSpec struct {
 var workerLimits = []string{"drain_timeout", "dead_worker_timeout", "sweep_period", "idle_timeout", "handover_timeout"}
 
 // The durations that may be "never", and what that stands for.
-var never = map[string]time.Duration{"offload_after": stretto.Never, "approval_expiry": 0}
+var never = map[string]time.Duration{"offload_after": stretto.Never, "approval_expiry": 0, "offload_approval_after": 0}

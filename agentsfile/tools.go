@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/scoped"
 	"github.com/stretto/stretto/internal/text"
 	"github.com/stretto/stretto/tools"
 )
@@ -38,14 +39,14 @@ var toolKinds = map[string]toolKind{
 			Command: b.command(s.Command), Dir: b.path(s.Dir, b.dir), Env: s.Env, MaxResultBytes: maxResult, ToolOptions: s.options(),
 		})
 	}},
-	"activity": {"activity schema heartbeat_timeout", temporalTool},
+	"activity": {"activity schema heartbeat_timeout retry", temporalTool},
 	"workflow": {"workflow schema", temporalTool},
 	"external": {"schema", temporalTool},
 }
 
 func temporalTool(_ *builder, name string, s toolSpec, _ int) stretto.Tool {
 	t := stretto.Tool{Name: name, Activity: s.Activity, Workflow: s.Workflow, External: s.External}
-	t.HeartbeatTimeout = s.HeartbeatTimeout
+	t.HeartbeatTimeout, t.Retry = s.HeartbeatTimeout, (*stretto.RetryPolicy)(s.Retry)
 	return t
 }
 
@@ -162,7 +163,14 @@ func (b *builder) checkTool(name string, kind toolKind, s toolSpec) error {
 			return faultf(w.node, "%s is not a host name, an address or a CIDR range", quote(w.value))
 		}
 	}
-	b.checkFolder(s.find("root"), s.Root)
+	shared, _, err := scoped.SplitPath(s.Root)
+	if err != nil {
+		return faultf(s.find("root"), "root: %v", err)
+	}
+	if keys, _ := scoped.Keys(s.Dir); len(keys) > 0 {
+		return faultf(s.find("dir"), "dir is the same for every scope; only a file tool's root takes {scope.KEY}")
+	}
+	b.checkFolder(s.find("root"), shared)
 	b.checkFolder(s.find("dir"), s.Dir)
 	return cmp.Or(b.checkCommand(s.find("command"), s.Command), b.checkCommand(s.find("shell"), s.Shell))
 }
@@ -201,6 +209,7 @@ func (p policy) apply(o *stretto.ToolOptions) {
 	o.OffloadAfter = *cmp.Or(p.OffloadAfter, &o.OffloadAfter)
 	o.Timeout = *cmp.Or(p.Timeout, &o.Timeout)
 	o.ApprovalExpiry = *cmp.Or(p.ApprovalExpiry, &o.ApprovalExpiry)
+	o.OffloadApprovalAfter = *cmp.Or(p.OffloadApprovalAfter, &o.OffloadApprovalAfter)
 	o.Gate = predicate(p.Gate, o.Gate)
 	o.Approval = predicate(p.Approval, o.Approval)
 }

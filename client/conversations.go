@@ -112,7 +112,7 @@ func (c *Client) Conversations(ctx context.Context, f Filter, p Page) (Conversat
 		public.Title = conversation.Title
 		list.Conversations = append(list.Conversations, public)
 	}
-	return list, nil
+	return list, c.addPending(ctx, list.Conversations)
 }
 
 // Conversation returns a conversation's state, with its pending approvals.

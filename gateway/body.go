@@ -39,6 +39,9 @@ func (x *exchange) contentLimit() (limit int, name string, _ error) {
 		return limits.MaxMessageBytes, "max_message_bytes", err
 	case *importBody:
 		return engine.MaxImportBytes, "an import may", nil
+	case *decisionBody:
+		limits, err := x.agents.Limits(x.ctx())
+		return limits.MaxArgumentBytes, "max_argument_bytes", err
 	case *resultBody:
 		limits, err := x.agents.Limits(x.ctx())
 		return limits.MaxResultBytes, "max_result_bytes", err

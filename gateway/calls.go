@@ -8,9 +8,19 @@ import (
 )
 
 type decisionBody struct {
-	Approve *bool  `json:"approve"`
-	Reason  string `json:"reason"`
-	By      string `json:"by"`
+	Approve   *bool    `json:"approve"`
+	Reason    string   `json:"reason"`
+	By        string   `json:"by"`
+	Arguments anyValue `json:"arguments"`
+	Remember  *bool    `json:"remember"`
+}
+
+func (x *exchange) approvals() error {
+	page, err := x.page()
+	if err != nil {
+		return err
+	}
+	return x.reply(x.agents.Approvals(x.ctx(), client.ApprovalFilter{Scope: x.scope}, page))
 }
 
 func (x *exchange) decide() error {
@@ -18,7 +28,12 @@ func (x *exchange) decide() error {
 	if body.Approve == nil {
 		return invalid(`bad body: "approve" is missing; it is true or false`)
 	}
-	d := client.Decision{Approve: *body.Approve, Reason: body.Reason, By: body.By}
+	d := client.Decision{Approve: *body.Approve, Reason: body.Reason, By: body.By, Remember: body.Remember != nil && *body.Remember}
+	if edit := body.Arguments; edit.given && !edit.null {
+		if d.Arguments = edit.text; edit.text == "" {
+			return invalid(`bad body: "arguments" is a JSON object`)
+		}
+	}
 	if x.opts.Authorize != nil {
 		d.By = x.who.Name
 	}

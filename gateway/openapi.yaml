@@ -360,6 +360,19 @@ paths:
         "202":
           description: The request is recorded.
         default: {$ref: "#/components/responses/Problem"}
+  /v1/approvals:
+    get:
+      operationId: listApprovals
+      summary: List the calls that wait for a decision, the oldest first.
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/cursor"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: A page.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ApprovalList"}}}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/usage:
     get:
       operationId: getUsage
@@ -624,7 +637,9 @@ components:
       required: [approve]
       properties:
         approve: {type: boolean}
-        reason: {type: string, description: "The model reads a denial's reason."}
+        reason: {type: string, description: "The model reads that of a denial or an edit."}
+        arguments: {type: object, description: "To run with, in place of the call's. If they do not fit the tool's schema, the answer is 400 and the approval stays open."}
+        remember: {type: boolean, description: "Stop asking for this tool in this conversation."}
         by: {type: string, description: "Who decided. Behind a login, the login says."}
     Result:
       type: object
@@ -674,10 +689,20 @@ components:
       properties:
         conversations: {type: array, items: {$ref: "#/components/schemas/Conversation"}}
         next: {type: string, description: "The cursor of the next page, if there is one."}
+    ApprovalList:
+      type: object
+      required: [approvals]
+      properties:
+        approvals: {type: array, items: {$ref: "#/components/schemas/PendingCall"}}
+        next: {type: string, description: "The cursor of the next page, if there is one."}
     PendingCall:
       type: object
-      required: [call, tool, arguments]
+      required: [conversation, call, tool, arguments, requested]
       properties:
+        conversation: {type: string}
+        scope: {$ref: "#/components/schemas/Scope"}
+        sender: {type: string, description: "Whom it acts for."}
+        requested: {$ref: "#/components/schemas/Time"}
         call: {type: string}
         tool: {type: string}
         arguments: {type: object, description: "Those that will really run."}
@@ -789,6 +814,8 @@ components:
         outcome: {$ref: "#/components/schemas/Outcome"}
         expires: {$ref: "#/components/schemas/Time"}
         approved: {type: boolean}
+        remember: {type: boolean}
+        original: {type: object, description: "The arguments before an approver edited them."}
         by: {type: string}
         reason: {type: string}
         task: {type: string}

@@ -26,6 +26,7 @@ var described = map[string]any{
 	"ConversationList": client.ConversationList{}, "Transcript": client.Transcript{}, "TaskList": client.TaskList{},
 	"UsageGroup": client.UsageGroup{},
 	"ModelUsage": client.ModelUsage{}, "UsageReport": client.UsageReport{}, "Request": client.Request{}, "RequestTool": client.RequestTool{},
+	"ApprovalList": client.ApprovalList{},
 }
 
 func description(t *testing.T) (root any) {

@@ -37,6 +37,7 @@ var routes = []route{
 	{"POST", taskPath + "/messages", Send, bodyOf[taskMessageBody], (*exchange).sendToTask},
 	{"POST", taskPath + "/cancel", Cancel, nil, (*exchange).cancelTask},
 
+	{"GET", "/v1/approvals", List, nil, (*exchange).approvals},
 	{"GET", "/v1/usage", ReadUsage, nil, (*exchange).usage},
 	{"GET", "/v1/notes", ReadNotes, nil, (*exchange).notes},
 	{"DELETE", "/v1/notes/{note}", DeleteNote, nil, (*exchange).deleteNote},

@@ -3,6 +3,7 @@ package store_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -166,11 +167,25 @@ func TestTheBacklogIsCountedWithoutDecodingUnlessTheFirstReleaseWroteLast(t *tes
 
 // downgrade leaves the schema as the first release made it.
 func (f *fixture) downgrade() {
-	for _, index := range []string{"conversations_state", "conversations_updated", "usage_at", "slots_line", "outbox_queue"} {
-		f.exec(`DROP INDEX stretto_` + index)
+	first := strings.Fields(`meta conversations scopes turns calls tasks messages events contents receipts usage slots notes outbox workers schedules queues listeners
+		conversations_root conversations_open scopes_pair usage_root notes_owner notes_conv`)
+	drop := func(kind string, names []string) {
+		for _, name := range names {
+			if short, ours := strings.CutPrefix(name, "stretto_"); ours && !slices.Contains(first, short) {
+				f.exec(`DROP ` + kind + ` ` + name)
+			}
+		}
 	}
-	f.exec(`DROP TABLE stretto_unfolded`, `ALTER TABLE stretto_workers DROP COLUMN version`, `UPDATE stretto_meta SET value = '1' WHERE name = 'version'`,
-		`ALTER TABLE stretto_conversations DROP COLUMN touched`, `ALTER TABLE stretto_conversations DROP COLUMN backlog`)
+	drop("TABLE", f.tables())
+	if f.isPostgres() {
+		drop("INDEX", f.query(`SELECT indexname FROM pg_indexes WHERE indexname NOT IN (SELECT conname FROM pg_constraint)`))
+	} else {
+		drop("INDEX", f.query(`SELECT name FROM sqlite_master WHERE type = 'index'`))
+	}
+	for column := range strings.FieldsSeq(`conversations.touched conversations.backlog conversations.listed workers.version usage.cost slots.scope`) {
+		f.exec(`ALTER TABLE stretto_` + strings.Replace(column, ".", " DROP COLUMN ", 1))
+	}
+	f.exec(`UPDATE stretto_meta SET value = '1' WHERE name = 'version'`)
 }
 
 func TestAnUpgradedStoreHasIndexesThatThePlannerUses(t *testing.T) {

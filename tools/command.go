@@ -39,8 +39,8 @@ type CommandOptions struct {
 // error are reported as progress, and the last of them explain a failure.
 //
 // The environment has STRETTO_IDEMPOTENCY_KEY, STRETTO_CONVERSATION,
-// STRETTO_CALL and STRETTO_SCOPE (a JSON object). When the call ends, for any
-// reason, so does the program's whole process group.
+// STRETTO_CALL, STRETTO_SENDER and STRETTO_SCOPE (a JSON object). When the call
+// ends, for any reason, so does the program's whole process group.
 func Command(name, description string, opts CommandOptions) stretto.Tool {
 	run := func(ctx context.Context, arguments json.RawMessage) (stretto.Result, error) {
 		if len(opts.Command) == 0 {
@@ -103,6 +103,7 @@ func callEnv(ctx context.Context, extra map[string]string) map[string]string {
 		"STRETTO_IDEMPOTENCY_KEY": call.IdempotencyKey,
 		"STRETTO_CONVERSATION":    call.Conversation,
 		"STRETTO_CALL":            call.ID,
+		"STRETTO_SENDER":          call.Sender,
 		"STRETTO_SCOPE":           string(scope),
 	}
 	maps.Copy(env, extra)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/secret"
 )
 
@@ -26,19 +27,13 @@ type folder struct {
 }
 
 // inFolder runs fn on the root and on path resolved within it.
-func inFolder[T any](ctx context.Context, root, path string, fn func(f *folder, name string) (T, error)) (out T, err error) {
+func inFolder[T any](ctx context.Context, root, path string, effect stretto.Effect, fn func(f *folder, name string) (T, error)) (out T, err error) {
 	f := &folder{secrets: secret.Local(ctx)}
-	if f.given, err = filepath.Abs(root); err == nil {
-		f.real, err = filepath.EvalSymlinks(f.given)
-	}
-	if err == nil {
-		f.Root, err = os.OpenRoot(f.real)
-	}
-	if err != nil {
+	f.data, _ = os.Stat(os.Getenv("STRETTO_DATA_DIR"))
+	if err := f.openRoot(root, stretto.CallFrom(ctx).Scope, effect); err != nil {
 		return out, fmt.Errorf("opening the root folder: %w", err)
 	}
 	defer f.Close()
-	f.data, _ = os.Stat(os.Getenv("STRETTO_DATA_DIR"))
 	name, err := f.resolve(path)
 	if err == nil {
 		out, err = fn(f, name)

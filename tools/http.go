@@ -37,9 +37,9 @@ type HTTPOptions struct {
 }
 
 // HTTP makes a tool of an endpoint. It POSTs the arguments as JSON, with the
-// headers Idempotency-Key, Stretto-Conversation and Stretto-Scope (encoded as a
-// URL's query). The body of a 2xx response is the result, and any other
-// response is an error. Redirects are not followed.
+// headers Idempotency-Key, Stretto-Conversation and Stretto-Sender (percent-encoded)
+// and Stretto-Scope (encoded as a URL's query). The body of a 2xx response is the
+// result, and any other response is an error. Redirects are not followed.
 //
 // Unless the tool is a read, a request is sent once at most, and if its answer
 // is lost the error wraps [stretto.ErrOutcomeUnknown].
@@ -99,6 +99,7 @@ func (o HTTPOptions) setHeaders(h http.Header, call stretto.Call) {
 	for name, value := range map[string]string{
 		"Idempotency-Key":      escapeHeader(call.IdempotencyKey),
 		"Stretto-Conversation": escapeHeader(call.Conversation),
+		"Stretto-Sender":       escapeHeader(call.Sender),
 		"Stretto-Scope":        scope.Encode(),
 	} {
 		if value != "" {

@@ -39,16 +39,16 @@ func TestHTTPPostsTheCall(t *testing.T) {
 	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		fmt.Fprint(w, r.Method, " ", string(body))
-		for _, name := range []string{"Content-Type", "Authorization", "Idempotency-Key", "Stretto-Conversation", "Stretto-Scope"} {
+		for _, name := range []string{"Content-Type", "Authorization", "Idempotency-Key", "Stretto-Conversation", "Stretto-Scope", "Stretto-Sender"} {
 			fmt.Fprint(w, "|", r.Header.Get(name))
 		}
 	})
-	ctx := stretto.WithCall(t.Context(), stretto.Call{IdempotencyKey: "k:1", Conversation: "é\n/t1", Scope: stretto.Scope{"user": "a&b"}})
+	ctx := stretto.WithCall(t.Context(), stretto.Call{IdempotencyKey: "k:1", Conversation: "é\n/t1", Sender: "zoë@a.b\r\nX: 1%", Scope: stretto.Scope{"user": "a&b"}})
 	headers := map[string]string{"Authorization": "Bearer endpoint-token", "Accept": "application/json"}
 	tool := HTTP("x", "", HTTPOptions{URL: server.URL, Headers: headers})
 	res, err := call(ctx, tool, args{"a": 1})
 	require.NoError(t, err)
-	assert.Equal(t, `POST {"a":1}|application/json|Bearer [redacted]|k:1|%C3%A9%0A/t1|user=a%26b`, secret.New(tool.Secrets...).Scrub(res.Text))
+	assert.Equal(t, `POST {"a":1}|application/json|Bearer [redacted]|k:1|%C3%A9%0A/t1|user=a%26b|zo%C3%AB@a.b%0D%0AX:%201%25`, secret.New(tool.Secrets...).Scrub(res.Text))
 }
 
 func TestHTTPWriteIsNeverSentTwice(t *testing.T) {

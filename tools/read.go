@@ -25,6 +25,8 @@ const (
 	maxReadBytes = 1 << 20  // of text in one result, and of one line
 	maxFileBytes = 20 << 20 // of a file that is held whole
 	maxEntries   = 2000
+
+	emptyFolder = "[The folder is empty.]"
 )
 
 var readOnly = stretto.ToolOptions{Effect: stretto.Read}
@@ -39,6 +41,10 @@ type readArguments struct {
 //
 // No file tool can leave its root, by a symbolic link or otherwise, or see into
 // a folder that is named .stretto or that STRETTO_DATA_DIR names.
+//
+// A root such as "data/{scope.tenant}" gives each scope a folder of its own, made
+// at its first write. A call fails if its scope lacks the key, or has a value that
+// is not a plain name.
 func ReadFile(root string) stretto.Tool {
 	return stretto.NewTool("read_file", "Read a text file, an image or a PDF.",
 		func(ctx context.Context, in readArguments) (stretto.Result, error) {
@@ -50,7 +56,7 @@ func readFile(ctx context.Context, root string, in readArguments) (stretto.Resul
 	if in.Offset < 0 || in.Limit < 0 {
 		return stretto.Result{}, errors.New("offset and limit cannot be negative")
 	}
-	return inFolder(ctx, root, in.Path, func(f *folder, name string) (stretto.Result, error) {
+	return inFolder(ctx, root, in.Path, stretto.Read, func(f *folder, name string) (stretto.Result, error) {
 		file, err := f.open(name, 0)
 		if err != nil {
 			return stretto.Result{}, err
@@ -139,7 +145,8 @@ type listArguments struct {
 func ListDirectory(root string) stretto.Tool {
 	return stretto.NewTool("list_directory", "List a folder, one entry per line. Folders end in /, links in @, and files show their size.",
 		func(ctx context.Context, in listArguments) (string, error) {
-			return inFolder(ctx, root, in.Path, listDirectory)
+			out, err := inFolder(ctx, root, in.Path, stretto.Read, listDirectory)
+			return orEmpty(in.Path, emptyFolder, out, err)
 		}, readOnly)
 }
 
@@ -163,7 +170,7 @@ func listDirectory(f *folder, name string) (string, error) {
 	if len(entries) > maxEntries {
 		lines = append(lines, fmt.Sprintf("[The folder has more entries than these %d.]", maxEntries))
 	}
-	return cmp.Or(strings.Join(lines, "\n"), "[The folder is empty.]"), nil
+	return cmp.Or(strings.Join(lines, "\n"), emptyFolder), nil
 }
 
 func entrySuffix(e fs.DirEntry) string {

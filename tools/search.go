@@ -20,6 +20,8 @@ import (
 const (
 	maxMatches    = 200
 	maxMatchBytes = 400
+
+	noMatches = "[No matches.]"
 )
 
 type searchArguments struct {
@@ -45,9 +47,10 @@ func SearchText(root string) stretto.Tool {
 			if _, err := path.Match(s.glob, ""); err != nil || strings.ContainsAny(s.glob, "/{") {
 				return "", fmt.Errorf("glob %q is not one pattern for a file's name, such as *.go; give the folder as path", in.Glob)
 			}
-			return inFolder(ctx, root, in.Path, func(f *folder, name string) (string, error) {
+			out, err := inFolder(ctx, root, in.Path, stretto.Read, func(f *folder, name string) (string, error) {
 				return s.run(ctx, f, filepath.ToSlash(name))
 			})
+			return orEmpty(in.Path, noMatches, out, err)
 		}, readOnly)
 }
 
@@ -81,7 +84,7 @@ func (s *search) run(ctx context.Context, f *folder, start string) (string, erro
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return "", err
 	}
-	out := cmp.Or(strings.Join(s.matches[:min(len(s.matches), maxMatches)], "\n"), "[No matches.]")
+	out := cmp.Or(strings.Join(s.matches[:min(len(s.matches), maxMatches)], "\n"), noMatches)
 	if len(s.matches) > maxMatches {
 		out += fmt.Sprintf("\n[Stopped after %d matches: narrow the search.]", maxMatches)
 	}

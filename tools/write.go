@@ -32,7 +32,7 @@ func WriteFile(root string) stretto.Tool {
 		func(ctx context.Context, in writeArguments) (string, error) {
 			writing.Lock()
 			defer writing.Unlock()
-			return inFolder(ctx, root, in.Path, in.write)
+			return inFolder(ctx, root, in.Path, stretto.Write, in.write)
 		}, stretto.ToolOptions{Effect: stretto.Write})
 }
 
@@ -78,7 +78,7 @@ func EditFile(root string) stretto.Tool {
 			}
 			writing.Lock()
 			defer writing.Unlock()
-			return inFolder(ctx, root, in.Path, in.edit)
+			return inFolder(ctx, root, in.Path, stretto.Write, in.edit)
 		}, stretto.ToolOptions{Effect: stretto.Write})
 }
 

@@ -119,17 +119,22 @@ func (t *turn) wait(ctx workflow.Context, m *message, c *call, s protocol.CallSt
 		m.pending++
 		t.shown.show(ctx, t.label(t.state()), t.Settings)
 	}
-	if s.Wait > 0 {
-		timer, stop := workflow.WithCancel(ctx)
-		_, err = workflow.AwaitWithTimeout(timer, s.Wait, woken)
-		stop()
-	} else {
-		err = workflow.Await(ctx, woken)
-	}
+	err = awaitFor(ctx, s.Wait, woken)
 	if pending {
 		m.pending--
 		t.shown.show(ctx, t.label(t.state()), t.Settings)
 	}
+	return err
+}
+
+// awaitFor waits until it is woken or, if that is set, until the timeout has passed.
+func awaitFor(ctx workflow.Context, timeout time.Duration, woken func() bool) error {
+	if timeout <= 0 {
+		return workflow.Await(ctx, woken)
+	}
+	timer, stop := workflow.WithCancel(ctx)
+	defer stop()
+	_, err := workflow.AwaitWithTimeout(timer, timeout, woken)
 	return err
 }
 

@@ -20,9 +20,9 @@ import (
 // A report travels through history, JSON-encoded, and must stay under the payload limit.
 const maxReport = 1 << 20
 
-// executeRemote runs a team's own activity or workflow. Like any tool, it is
-// not retried for its own errors, and runs again after losing its worker only
-// if its effect allows.
+// executeRemote runs a team's own activity or workflow. Like any tool, it
+// runs again after losing its worker only if its effect allows. It is retried for
+// its own errors only by its policy, which Temporal applies.
 func executeRemote(ctx workflow.Context, a protocol.Adoption) *protocol.Report {
 	report := func(outcome stretto.Outcome, text string) *protocol.Report {
 		return &protocol.Report{Token: a.Token, Outcome: outcome, Text: fit(text)}
@@ -41,10 +41,12 @@ func executeRemote(ctx workflow.Context, a protocol.Adoption) *protocol.Report {
 		var value converter.RawValue
 		err := future.Get(ctx, &value)
 		timeout, timedOut := errors.AsType[*temporal.TimeoutError](err)
+		// A timeout of its own has the error of the attempt before as its cause.
+		ownTimeout := timedOut && errors.Unwrap(err) == error(timeout) //nolint:errorlint // only the direct cause is its own
 		switch {
 		case err == nil:
 			return report(stretto.OutcomeOK, payloadText(value))
-		case errorType(err) != "":
+		case errorType(err) != "" && !ownTimeout:
 			return report(stretto.OutcomeError, rootCause(err))
 		case temporal.IsCanceledError(err):
 			return report(stretto.OutcomeCancelled, "")
@@ -75,8 +77,18 @@ func startRemote(ctx workflow.Context, a protocol.Adoption, timeout time.Duratio
 	}
 	return workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		ActivityID: a.Key, TaskQueue: a.Remote.Queue, Summary: a.Call.Summary, ScheduleToCloseTimeout: timeout,
-		HeartbeatTimeout: a.Remote.Heartbeat, WaitForCancellation: true, RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
+		HeartbeatTimeout: a.Remote.Heartbeat, WaitForCancellation: true, RetryPolicy: retryPolicy(a.Remote.Retry),
 	}), a.Remote.Activity, a.Arguments)
+}
+
+func retryPolicy(p *stretto.RetryPolicy) *temporal.RetryPolicy {
+	if p == nil {
+		return &temporal.RetryPolicy{MaximumAttempts: 1}
+	}
+	return &temporal.RetryPolicy{
+		MaximumAttempts: int32(p.MaxAttempts), InitialInterval: p.InitialInterval, MaximumInterval: p.MaxInterval,
+		BackoffCoefficient: p.Backoff, NonRetryableErrorTypes: p.NonRetryable,
+	}
 }
 
 // payloadText gives the model a string as it is, and anything else as it was encoded.

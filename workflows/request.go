@@ -54,6 +54,7 @@ func runWorkflow(ctx workflow.Context, in Request) (stretto.Answer, error) {
 	if err == nil {
 		ref, err = accept(ctx, protocol.Request{
 			Conversation: in.Conversation, Agent: in.Agent, Text: in.Text, Scope: in.Scope, Output: in.Output, ID: in.ID,
+			Parts: in.Parts, Mode: in.Mode, Sender: in.Sender,
 		})
 	}
 	if err != nil {

@@ -36,6 +36,12 @@ type Request struct {
 	ID string `json:"id,omitempty"`
 	// Output is the answer's JSON Schema, in place of the agent's. [Run] infers it from T.
 	Output json.RawMessage `json:"output,omitempty"`
+	// Parts follow Text: more text, and images and PDFs from [stretto.Media].
+	Parts []stretto.Part `json:"parts,omitempty"`
+	// Mode says what the message does if a turn of Conversation is running.
+	Mode stretto.Mode `json:"mode,omitempty"`
+	// Sender is whom the turn and its calls act for.
+	Sender string `json:"sender,omitempty"`
 	// TaskQueue is where Stretto's worker is, if not on the caller's queue.
 	TaskQueue string `json:"-"`
 }

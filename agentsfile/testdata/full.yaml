@@ -35,6 +35,12 @@ tools:
     parallel: true
     approval: true
     approval_expiry: 2d
+    offload_approval_after: 30s
+  stock:
+    activity: Stock
+    effect: read
+    retry: {max_attempts: 3, initial_interval: 200ms, max_interval: 5s, backoff: 1.5, non_retryable: [NoSuchItem]}
+  write_file: {root: "./{scope.tenant}"}
   deploy:
     workflow: Deploy
   ask:
@@ -51,12 +57,13 @@ agents:
   assistant:
     <<: *thrifty
     description: Does the work.
+    aliases: [helper]
     instructions: Answer briefly.
     fallbacks:
       - ollama/qwen3
       - {model: local/org/small, max_output_tokens: 512}
     context_window: 32000
-    tools: [weather, build, refund, deploy, ask, run_shell, "files.*"]
+    tools: [weather, build, refund, deploy, ask, run_shell, stock, "files.*"]
     subagents: [researcher]
     output_schema: {type: object}
     dispatch: sequential
@@ -68,6 +75,7 @@ agents:
   researcher:
     <<: *thrifty
     model: ollama/small
+    internal: true
     tools: [read_file, search_text]
 limits:
   offload_after: 10s

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strconv"
@@ -13,7 +14,7 @@ import (
 )
 
 // CallStage is where a call stands. Moving to the background is no stage: the
-// call keeps running, and gains a task.
+// call keeps running, or waiting for its approval, and gains a task.
 type CallStage string
 
 // The stages of a call.
@@ -51,7 +52,10 @@ func (s *state) moveCall(c *Conversation, k *call, to CallStage) {
 	callMachine.check(s, k.stage(), to)
 	if k.State == Waiting {
 		s.unlist(c, k)
-		c.Waiters = without(c.Waiters, k.Policy.N)
+		c.Waiters, k.OffloadAt = without(c.Waiters, k.Policy.N), 0
+		if k.Task != 0 {
+			s.signal(c, protocol.CallWorkflow(c.ID, k.Policy.N))
+		}
 	}
 	c.count(k, -1)
 	switch k.Ready, k.HandedOver = to == Ready, 0; to {
@@ -79,21 +83,31 @@ func (c *Conversation) count(k *call, n int) {
 type Checked struct {
 	protocol.CallRef
 	Amended json.RawMessage // nil if the arguments are as the model wrote them
+	Edited  bool            // the checks were of an approver's edit
 }
 
 // prepare fixes the arguments that will run, and reports whether the call may start.
 func (s *state) prepare(c *Conversation, k *call, in Checked) bool {
 	switch stage := k.stage(); {
-	case stage != Sealed && stage != Prepared:
-	case c.Cancelling:
+	case stage != Sealed && stage != Prepared, in.Edited != k.Edited:
+		return false
+	case c.Cancelling && k.Task == 0:
 		s.finishCall(c, k, Result{Result: prompts.TurnStopped})
 	case stage == Sealed:
-		if k.Amended = in.Amended != nil; k.Amended {
-			s.put(c.key(kindArguments, k.Policy.N), &in.Amended)
-		}
+		s.amend(c, k, in.Amended)
 		s.moveCall(c, k, Prepared)
+	case k.Recheck:
+		s.amend(c, k, in.Amended)
+		k.Recheck = false
 	}
 	return k.stage() == Prepared
+}
+
+func (s *state) amend(c *Conversation, k *call, arguments json.RawMessage) {
+	if arguments != nil {
+		k.Amended = true
+		s.put(c.key(kindArguments, k.Policy.N), &arguments)
+	}
 }
 
 // wait is durable, and holds no worker. A zero expiry waits forever.
@@ -104,12 +118,28 @@ func (s *state) wait(c *Conversation, k *call, what protocol.Waiting, expiry tim
 	s.moveCall(c, k, Waiting)
 }
 
-// wakeTurn tells the Turn that a call's wait is over.
+// wakeTurn tells the Turn that a call's wait is over, unless it has moved on.
 func (s *state) wakeTurn(c *Conversation, k *call) {
-	s.post(c, protocol.OutboxEntry{Workflow: protocol.TurnWorkflow(c.ID, k.Turn), Wake: protocol.Wake{Call: k.Policy.N}})
+	if k.Task == 0 {
+		s.post(c, protocol.OutboxEntry{Workflow: protocol.TurnWorkflow(c.ID, k.Turn), Wake: protocol.Wake{Call: k.Policy.N}})
+	}
 }
 
 func (s *state) expired(k *call) bool { return k.Deadline != 0 && k.Deadline <= s.now }
+
+// offloadDue reports whether it is time for a wait for approval to become a task.
+func (s *state) offloadDue(k *call) bool {
+	return k.OffloadAt != 0 && k.OffloadAt <= s.now && !s.expired(k)
+}
+
+// patience is how long a call may wait before it must be looked at again, or zero for ever.
+func (s *state) patience(k *call) time.Duration {
+	until := min(cmp.Or(k.Deadline, k.OffloadAt), cmp.Or(k.OffloadAt, k.Deadline))
+	if until == 0 {
+		return 0
+	}
+	return max(until.sub(s.now), time.Millisecond)
+}
 
 // How much of a result its tool_finished event carries.
 const previewBytes = 1024
@@ -146,10 +176,10 @@ func (in FinishCall) Bulk() Write {
 
 // finishCall stores a call's one result. For an offloaded call, that ends its task.
 func (s *state) finishCall(c *Conversation, k *call, r Result) {
-	shown := r.Result
+	shown, own := r.Result, cmp.Or(r.Shown, r.Text)
 	s.put(c.key(kindResult, k.Policy.N), &r.Result)
-	if k.Clipped = r.Shown != ""; k.Clipped {
-		shown.Text = r.Shown
+	shown.Text = s.editNotice(c, k) + own
+	if k.Clipped = shown.Text != r.Text; k.Clipped {
 		s.put(c.key(kindShown, k.Policy.N), &shown)
 	}
 	k.Outcome, k.Finished, k.Delivers = r.Outcome, s.now, r.Delivers
@@ -164,7 +194,7 @@ func (s *state) finishCall(c *Conversation, k *call, r Result) {
 		return
 	}
 	e := k.event(stretto.EventToolFinished)
-	e.Outcome, e.Text = r.Outcome, text.Clip(shown.Text, previewBytes)
+	e.Outcome, e.Text = r.Outcome, text.Clip(own, previewBytes)
 	s.emit(c, e)
 }
 
@@ -184,6 +214,21 @@ func (k *call) resultParts(r stretto.Result) []stretto.Part {
 		parts = append(parts, m)
 	}
 	return parts
+}
+
+// placeholder is what the model is given for a call that has become a task.
+func (k *call) placeholder() stretto.Result {
+	if k.State == Waiting && k.Waiting == protocol.WaitApproval {
+		return prompts.AwaitsApproval(protocol.TaskID(k.Task), k.Tool)
+	}
+	return prompts.Placeholder(protocol.TaskID(k.Task), k.Tool)
+}
+
+func (k *call) argumentsKind() Kind {
+	if k.Amended {
+		return kindArguments
+	}
+	return kindSeal
 }
 
 func (s *state) arguments(c *Conversation, k *call) json.RawMessage {
@@ -206,6 +251,8 @@ type CallView struct {
 	Trace   string
 	Header  protocol.Header // its turn's
 	Awaits  []int           // the tasks that wait_tasks waits for
+	// Edited: an approver has changed its arguments. Recheck: hooks have yet to see those.
+	Edited, Recheck bool
 
 	Remote          bool // a BackgroundTool workflow executes it
 	Owner, Token    string
@@ -250,7 +297,7 @@ func (s *state) viewCall(c *Conversation, k *call) CallView {
 			ID: id, Tool: k.Tool, Agent: k.Agent, Conversation: c.ID, Turn: k.Turn, Scope: c.Scope,
 			IdempotencyKey: fmt.Sprintf("%s-%s-%s", s.Store, strconv.FormatInt(c.Key, 36), id),
 		},
-		Policy: k.Policy, Stage: k.stage(), Invalid: k.Invalid, Trace: k.Trace, Awaits: k.Awaits,
+		Policy: k.Policy, Stage: k.stage(), Invalid: k.Invalid, Trace: k.Trace, Awaits: k.Awaits, Edited: k.Edited, Recheck: k.Recheck,
 		Remote: k.Remote != nil, Owner: k.Owner, Token: k.Token, Cancel: k.Cancel,
 		Sealed: k.Sealed.time(), Started: k.Started.time(), Outcome: k.Outcome,
 	}
@@ -260,18 +307,18 @@ func (s *state) viewCall(c *Conversation, k *call) CallView {
 			v.Status.Subagent = child.ID
 		}
 	}
+	if k.State == Waiting && s.expired(k) {
+		v.Stage = Ready
+	}
 	switch {
 	case k.Task != 0:
 		v.Status.Outcome, v.Status.Task = stretto.OutcomeRunning, k.Task
 	case k.State == Done:
 		v.Status.Outcome = k.Outcome
+	case s.offloadDue(k):
+		v.Status.Slow = true
 	case k.State == Waiting:
-		if v.Status.Waiting = k.Waiting; k.Deadline != 0 {
-			v.Status.Wait = max(k.Deadline.sub(s.now), time.Millisecond)
-		}
-		if s.expired(k) {
-			v.Stage = Ready
-		}
+		v.Status.Waiting, v.Status.Wait = k.Waiting, s.patience(k)
 	case k.State != Running && c.Slot == slotWanted:
 		v.Status.Waiting = protocol.WaitSlot
 	}

@@ -76,8 +76,8 @@ func (s *state) cancelCall(c *Conversation, k *call) {
 	s.notify(CallTopic(c.Key, k.Policy.N))
 	switch {
 	case k.State == Waiting:
-		if k.Waiting == protocol.WaitApproval && c.isSubagent() {
-			// The root saw the request, and does not see this call finish.
+		if k.Waiting == protocol.WaitApproval && (c.isSubagent() || k.Task != 0) {
+			// The root saw the request, and has no tool_finished to come for this call.
 			e := k.event(stretto.EventApprovalDecided)
 			e.Approved, e.By = new(false), "cancel"
 			s.surface(c, e)
@@ -86,7 +86,7 @@ func (s *state) cancelCall(c *Conversation, k *call) {
 		if k.Waiting == protocol.WaitSubagent {
 			s.stopContinuation(s.child(c, k.Subagent), k.Continuation, stretto.TaskCancelled, "")
 		}
-	case k.Remote != nil && k.Token == "":
+	case k.Remote != nil && k.Token == "", k.Task != 0 && k.stage() == Prepared:
 		s.finishCall(c, k, Result{Result: prompts.CancelledUnstarted})
 	case k.Remote != nil:
 		s.post(c, protocol.OutboxEntry{Workflow: protocol.CallWorkflow(c.ID, k.Policy.N), Cancel: true})

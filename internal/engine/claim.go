@@ -25,7 +25,7 @@ type Claim struct {
 func (in Claim) apply(s *state, c *Conversation) (CallView, error) {
 	k := s.call(c, in.Call)
 	switch {
-	case s.prepare(c, k, in.Checked) && s.takeSlot(c, protocol.TurnWorkflow(c.ID, k.Turn)):
+	case s.prepare(c, k, in.Checked) && (k.Task != 0 || s.takeSlot(c, protocol.TurnWorkflow(c.ID, k.Turn))):
 		k.Started, k.Remote = s.now, in.Remote
 		s.moveCall(c, k, Running)
 	case k.State != Running, k.Remote != nil, k.Token == in.Token, k.Owner != in.Owner && s.alive(k.Owner), !s.survivesItsWorker(c, k):
@@ -34,7 +34,7 @@ func (in Claim) apply(s *state, c *Conversation) (CallView, error) {
 		s.notify(CallTopic(c.Key, k.Policy.N)) // in case the old execution is only frozen
 	}
 	if k.Remote != nil {
-		c.Background = append(c.Background, k.Policy.N)
+		c.Background = append(without(c.Background, k.Policy.N), k.Policy.N)
 	} else {
 		k.Owner, k.Token, k.Executions, k.HandedOver = in.Owner, in.Token, k.Executions+1, 0
 	}
@@ -91,6 +91,10 @@ func (in Adopt) apply(s *state, c *Conversation) (a protocol.Adoption, _ error) 
 		}
 		a.Remote, a.Token, a.Key, a.Arguments = k.Remote, in.Token, s.viewCall(c, k).IdempotencyKey, s.arguments(c, k)
 		a.Remaining = max(k.Started.add(k.Policy.Timeout).sub(s.now), time.Second)
+	}
+	a.Unclaimed = k.Task != 0 && k.State != Running && k.State != Done
+	if a.Unclaimed && k.stage() == Waiting && !s.expired(k) {
+		a.Waiting, a.Wait = k.Waiting, s.patience(k)
 	}
 	a.Call, a.Agent, a.Task, a.Outcome, a.Header = k.Policy, k.Agent, k.Task, k.Outcome, s.header(c, k.Turn)
 	return a, nil

@@ -1,7 +1,7 @@
 package engine
 
 import (
-	"cmp"
+	"encoding/json"
 	"slices"
 	"strings"
 	"time"
@@ -14,25 +14,43 @@ import (
 // A pending call waits for someone outside: for an approval or an external
 // result. It is listed in its conversation and in every ancestor.
 
+// KindAsked is an [*Asked], by call, while that is pending.
+const KindAsked Kind = "asked"
+
+// Asked is when a call became pending.
+type Asked struct {
+	At   int64            `json:"at"` // in Unix milliseconds
+	For  protocol.Waiting `json:"for"`
+	Root int64            `json:"root"`
+}
+
 // AwaitOutside makes a call pending. A zero expiry waits forever.
 type AwaitOutside struct {
 	Checked
 	For    protocol.Waiting
 	Expiry time.Duration
+	// For an approval: the schema without which it cannot be edited, and when
+	// the wait is to become a task, if ever.
+	Schema       json.RawMessage
+	OffloadAfter time.Duration
 }
 
 func (in AwaitOutside) apply(s *state, c *Conversation) (CallView, error) {
-	k := s.call(c, in.Call)
-	approved := in.For == protocol.WaitApproval && k.stage() == Prepared
-	if approved || !s.prepare(c, k, in.Checked) {
+	k, approval := s.call(c, in.Call), in.For == protocol.WaitApproval
+	if approval && k.stage() == Prepared || !s.prepare(c, k, in.Checked) || approval && s.remembers(c, k.Tool) {
 		return s.viewCall(c, k), nil
 	}
 	e := k.event(stretto.EventApprovalRequested)
-	if in.For == protocol.WaitResult {
+	if !approval {
 		s.emit(c, k.event(stretto.EventToolStarted))
 		e.Type = stretto.EventResultRequested
 	}
-	s.wait(c, k, in.For, in.Expiry)
+	if s.wait(c, k, in.For, in.Expiry); in.OffloadAfter > 0 {
+		k.OffloadAt = s.now.add(in.OffloadAfter)
+	}
+	if s.put(c.key(KindAsked, in.Call), &Asked{At: int64(s.now), For: in.For, Root: c.Root}); in.Schema != nil {
+		s.put(c.key(kindSchema, in.Call), &in.Schema)
+	}
 	e.Arguments, e.Expires = s.arguments(c, k), k.Deadline.time()
 	s.surface(c, e)
 	for _, a := range s.lineage(c) {
@@ -46,6 +64,8 @@ func (s *state) unlist(c *Conversation, k *call) {
 	if !slices.Contains(c.PendingCalls, callPath(c, c, k)) {
 		return
 	}
+	s.put(c.key(KindAsked, k.Policy.N), nil)
+	s.put(c.key(kindSchema, k.Policy.N), nil)
 	for _, a := range s.lineage(c) {
 		a.PendingCalls = without(a.PendingCalls, callPath(a, c, k))
 		s.clock(a)
@@ -58,6 +78,7 @@ func callPath(from, owner *Conversation, k *call) string {
 
 // surface emits a call's event in its conversation and, for a subagent, at the root too.
 func (s *state) surface(c *Conversation, e stretto.Event) {
+	e.Task = "" // here it names the subagent that asks
 	s.emit(c, e)
 	if line := s.lineage(c); len(line) > 1 {
 		root, top := line[len(line)-1], line[len(line)-2]
@@ -81,35 +102,6 @@ func (s *state) pendingCall(root *Conversation, path string, what protocol.Waiti
 		err = Errorf(stretto.ErrConflict, "call %s no longer waits for its %s: the wait has expired", path, what)
 	}
 	return c, k, err
-}
-
-// Decide records the one decision on an approval.
-type Decide struct {
-	protocol.Ref
-	Path       string
-	Approve    bool
-	By, Reason string
-}
-
-func (in Decide) apply(s *state, root *Conversation) (None, error) {
-	c, k, err := s.pendingCall(root, in.Path, protocol.WaitApproval)
-	if err == nil {
-		s.decide(c, k, in)
-		s.wakeTurn(c, k)
-	}
-	return None{}, err
-}
-
-func (s *state) decide(c *Conversation, k *call, d Decide) {
-	k.Decided = true
-	e := k.event(stretto.EventApprovalDecided)
-	e.Approved, e.By, e.Reason = &d.Approve, d.By, d.Reason
-	s.surface(c, e)
-	if d.Approve {
-		s.moveCall(c, k, Prepared)
-	} else {
-		s.finishCall(c, k, Result{Result: prompts.Denied(cmp.Or(d.Reason, prompts.ApprovalRefused))})
-	}
 }
 
 // PostResult stores the result of an external call, for a worker to take through the hooks.

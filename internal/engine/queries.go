@@ -54,16 +54,8 @@ type GetConversation struct{ protocol.Ref }
 func (GetConversation) read(s *state, c *Conversation) stretto.Conversation {
 	out := c.Public()
 	out.Title = s.title(c)
-	for _, path := range c.PendingCalls {
-		owner, k := s.namedCall(c, path)
-		pending := stretto.PendingCall{
-			Call: path, Tool: k.Tool, Arguments: s.arguments(owner, k), Task: protocol.Path(c.ID, owner.ID), Expires: k.Deadline.time(),
-		}
-		if k.Waiting == protocol.WaitApproval {
-			out.Approvals = append(out.Approvals, pending)
-		} else {
-			out.Results = append(out.Results, pending)
-		}
+	for _, p := range s.describe(s.waitsIn(c)) {
+		p.AddTo(&out)
 	}
 	return out
 }

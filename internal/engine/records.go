@@ -180,6 +180,11 @@ type call struct {
 	Deadline millis           `json:"deadline,omitempty"`
 	Ready    bool             `json:"ready,omitempty"` // what it waited for has come
 
+	// These are set only once the first release has gone.
+	OffloadAt millis `json:"offload_at,omitempty"` // when its wait for approval becomes a task
+	Edited    bool   `json:"edited,omitempty"`     // by its approver
+	Recheck   bool   `json:"recheck,omitempty"`    // hooks have yet to see the edit
+
 	HandedOver millis `json:"left,omitempty"` // when a worker that lacks its tool first left it to another
 
 	// The claim.

@@ -24,6 +24,7 @@ func TestTheRulesHoldForCommandsInAnyOrderRepeatedAndLate(t *testing.T) {
 	}
 	for _, want := range []string{
 		"ok", "unknown", "not_run", "denied", "cancelled", "timed_out", "running", "queued", "completed", "budget_exceeded", "broken", "task",
+		"approved in the background",
 	} {
 		assert.True(t, seen[want], "no run reached %q", want)
 	}
@@ -67,6 +68,11 @@ func play(w *world, seen map[string]bool) {
 		checkCalls(w, c, events, messages)
 		checkText(w, events, messages)
 		checkReports(w, c, messages)
+		for _, k := range numbers[call](w.memory, c, KindCall, c.Calls) {
+			if k.Task != 0 && k.Started > stored[task](w.memory, c.key(KindTask, k.Task)).Created {
+				seen["approved in the background"] = true
+			}
+		}
 		for _, e := range events {
 			seen[string(e.Outcome)], seen[string(e.State)], seen[string(e.Stop)], seen[string(e.Cause)] = true, true, true, true
 		}

@@ -241,7 +241,7 @@ func (s *state) closeStep(c *Conversation) {
 	for _, k := range s.stepCalls(c) {
 		switch {
 		case k.Task != 0:
-			parts = append(parts, k.resultParts(prompts.Placeholder(protocol.TaskID(k.Task), k.Tool))...)
+			parts = append(parts, k.resultParts(k.placeholder())...)
 			if k.Policy.Class.Writes() {
 				notRun = prompts.BehindTask(k.Tool, protocol.TaskID(k.Task))
 			}

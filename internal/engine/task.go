@@ -66,12 +66,14 @@ func (s *state) liveSubagents(c *Conversation) (count int) {
 	return count
 }
 
-// Offload makes a task of a call that is still running, if there is room.
+// Offload makes a task of a call that is still running, or still waits for approval, if there is room.
 type Offload protocol.CallRef
 
 func (in Offload) apply(s *state, c *Conversation) (protocol.CallStatus, error) {
 	k := s.call(c, in.Call)
-	if k.State != Running || k.Task != 0 || k.Remote == nil && !s.alive(k.Owner) {
+	if s.offloadDue(k) {
+		k.OffloadAt = 0 // with no room, it waits on in the foreground
+	} else if k.State != Running || k.Task != 0 || k.Remote == nil && !s.alive(k.Owner) {
 		status := s.viewCall(c, k).Status
 		if status.Waiting == protocol.WaitSlot { // it may have been granted, and its one wake spent; the Turn is to ask again
 			status.Waiting = ""
@@ -80,7 +82,7 @@ func (in Offload) apply(s *state, c *Conversation) (protocol.CallStatus, error) 
 	}
 	if k.Cancel || len(c.Live)-s.liveSubagents(c) >= s.catalog(c.Queue).limits(k.Agent).MaxActiveTasks {
 		status := s.viewCall(c, k).Status
-		status.NoOffload = true
+		status.NoOffload = k.State == Running
 		return status, nil
 	}
 	tk := s.newTask(c, k, "", k.Policy.Summary)

@@ -254,12 +254,14 @@ func (w *world) finish(s *stream, stop stretto.StopReason) {
 func (w *world) tool(c *Conversation, n int) {
 	k := stored[call](w.memory, c.key(KindCall, n))
 	ref, task := protocol.CallRef{Ref: c.Ref("s"), Call: n}, protocol.TaskID(1+w.IntN(c.Tasks+1))
-	checked, root := Checked{CallRef: ref}, protocol.Ref{Store: "s", Conversation: protocol.Root(c.ID)}
+	checked, root := Checked{CallRef: ref, Edited: k.Edited}, protocol.Ref{Store: "s", Conversation: protocol.Root(c.ID)}
 	path := strings.TrimPrefix(protocol.Path(root.Conversation, c.ID)+"."+protocol.CallID(n), ".")
 	result := Result{Result: stretto.Result{Outcome: stretto.OutcomeOK, Text: w.unique()}}
 	switch stage, dice := k.stage(), w.IntN(10); {
+	case stage == Waiting && k.OffloadAt != 0 && dice < 6:
+		send(w, Offload(ref))
 	case stage == Waiting && dice < 7:
-		send(w, Decide{Ref: root, Path: path, Approve: dice > 1})
+		send(w, Decide{Ref: root, Path: path, Approve: dice > 1, Arguments: pick(w, nil, nil, json.RawMessage(`{"a":1}`)), Remember: dice == 2})
 		send(w, PostResult{Ref: root, Path: path, Result: result.Result})
 	case stage == Waiting:
 		send(w, Collect(ref))
@@ -275,7 +277,9 @@ func (w *world) tool(c *Conversation, n int) {
 		send(w, Delegate{Checked: checked, Agent: pick(w, "a", "a", ""), Task: task, Text: w.unique(), Background: dice < 5, Limits: w.limits.Subagents})
 	case dice == 0:
 		send(w, AwaitOutside{Checked: checked, For: pick(w, protocol.WaitApproval, protocol.WaitResult), Expiry: pick(w, 0, 5*time.Second)})
-	case dice == 1:
+	case dice == 2:
+		send(w, AwaitOutside{Checked: checked, For: protocol.WaitApproval, Expiry: pick(w, 0, time.Minute), Schema: json.RawMessage(`{}`), OffloadAfter: time.Millisecond})
+	case dice == 1 && k.Task == 0:
 		send(w, AwaitTasks{Checked: checked, Tasks: []string{task}})
 	default:
 		send(w, Claim{Checked: checked, Owner: w.workerID(), Token: w.unique(), Remote: pick(w, nil, nil, nil, &protocol.Remote{Activity: "x"})})
@@ -298,7 +302,7 @@ func (w *world) settle() {
 					send(w, Adopt{CallRef: ref, Token: w.unique()})
 				case k.State == Running, k.stage() == Ready:
 					send(w, FinishCall{CallRef: ref, Token: k.Token, Result: done})
-				case k.State == Waiting && (k.Waiting == protocol.WaitApproval || k.Waiting == protocol.WaitResult):
+				case k.State == Waiting && (k.Waiting == protocol.WaitApproval || k.Waiting == protocol.WaitResult), k.Task != 0 && k.stage() == Prepared:
 					send(w, CancelCall(ref))
 				}
 			}

@@ -47,7 +47,7 @@ func (s *Stepper) toolbox(ctx context.Context, agent *stretto.Agent, brought []s
 	own, _ := s.Tools(ctx, agent)
 	own = slices.DeleteFunc(slices.Concat(own, host.External(brought)), func(t stretto.Tool) bool { return tasktools.Find(t.Name) != nil })
 	b.own, b.inline = own, slices.ContainsFunc(own, func(t stretto.Tool) bool { return t.Inline })
-	offloads := slices.ContainsFunc(own, func(t stretto.Tool) bool { return threshold(t, agent.Limits) > 0 })
+	offloads := slices.ContainsFunc(own, func(t stretto.Tool) bool { return threshold(t, agent.Limits) > 0 || t.OffloadApprovalAfter > 0 })
 	for _, t := range append(own, tasktools.Offered(s.Host, agent, len(own) > 0, offloads)...) {
 		b.add(t)
 	}

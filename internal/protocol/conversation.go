@@ -112,6 +112,9 @@ type Request struct {
 	ID           string          `json:"id,omitempty"`
 	Store        string          `json:"store,omitempty"`
 	Firing       *Firing         `json:"firing,omitempty"`
+	Parts        []stretto.Part  `json:"parts,omitempty"`
+	Mode         stretto.Mode    `json:"mode,omitempty"`
+	Sender       string          `json:"sender,omitempty"`
 }
 
 // Watch asks for a turn's settled answer, or else for Workflow to be woken when there is one.

@@ -175,7 +175,7 @@ type CallStatus struct {
 	// Outcome: the model has its result; for OutcomeRunning, a placeholder.
 	Outcome stretto.Outcome `json:"outcome,omitempty"`
 	Task    int             `json:"task,omitempty"`
-	// Slow: it is still running at its threshold.
+	// Slow: it is still running, or still waits for approval, at its threshold.
 	Slow bool `json:"slow,omitempty"`
 	// NoOffload: it cannot move to the background.
 	NoOffload bool `json:"stay,omitempty"`
@@ -202,10 +202,11 @@ const (
 
 // Remote is a team's own activity or workflow as a tool.
 type Remote struct {
-	Activity  string        `json:"activity,omitempty"`
-	Workflow  string        `json:"workflow,omitempty"`
-	Queue     string        `json:"queue,omitempty"`
-	Heartbeat time.Duration `json:"heartbeat,omitempty"`
+	Activity  string               `json:"activity,omitempty"`
+	Workflow  string               `json:"workflow,omitempty"`
+	Queue     string               `json:"queue,omitempty"`
+	Heartbeat time.Duration        `json:"heartbeat,omitempty"`
+	Retry     *stretto.RetryPolicy `json:"retry,omitempty"`
 }
 
 // Adoption is what a BackgroundTool workflow learns of its call.
@@ -215,6 +216,12 @@ type Adoption struct {
 	Agent   string          `json:"agent,omitempty"`
 	Task    int             `json:"task,omitempty"`
 	Outcome stretto.Outcome `json:"outcome,omitempty"` // set if it has already ended
+
+	// Unclaimed: the call became a task while it waited for approval, and has not started.
+	// Waiting and Wait are as in [CallStatus].
+	Unclaimed bool          `json:"unclaimed,omitempty"`
+	Waiting   Waiting       `json:"waiting,omitempty"`
+	Wait      time.Duration `json:"wait,omitempty"`
 
 	// Remote is set if this run of the workflow holds the claim and must execute it.
 	Remote    *Remote         `json:"remote,omitempty"`

@@ -9,6 +9,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"reflect"
 	"strings"
 	"sync"
 
@@ -21,13 +23,19 @@ const AnyObject = `{"type":"object","properties":{}}`
 
 // For infers T's schema.
 func For[T any]() (json.RawMessage, error) {
-	s, err := infer.For[T](nil)
+	enums := map[reflect.Type]*infer.Schema{}
+	if err := findEnums(reflect.TypeFor[T](), enums); err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(enums, func(_ reflect.Type, s *infer.Schema) bool { return s == nil })
+	s, err := infer.For[T](&infer.ForOptions{TypeSchemas: enums})
 	if err != nil {
 		return nil, fmt.Errorf("inferring a schema: %w", err)
 	}
 	if len(s.Types) == 2 && s.Types[0] == "null" {
 		s.Type, s.Types = s.Types[1], nil // a pointer, slice or map at the top is still required
 	}
+	allowNull(s)
 	return json.Marshal(s)
 }
 

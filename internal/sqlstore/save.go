@@ -133,8 +133,8 @@ func (u *unit) saveConversation(c *engine.Conversation, data []byte, before *row
 	case now == before.columns: // the usual case, which touches no index
 		u.tx.Exec(`UPDATE stretto_conversations SET touched = ?, backlog = ?, data = ? WHERE conv = ?`, int64(c.Updated), c.Backlog(), data, c.Key)
 	default:
-		u.tx.Exec(`UPDATE stretto_conversations SET queue = ?, state = ?, updated = ?, touched = ?, backlog = ?, data = ? WHERE conv = ?`,
-			now.queue, now.state, int64(c.Updated), int64(c.Updated), c.Backlog(), data, c.Key)
+		u.tx.Exec(`UPDATE stretto_conversations SET queue = ?, state = ?, updated = ?, `+relist+`, touched = ?, backlog = ?, data = ? WHERE conv = ?`,
+			now.queue, now.state, int64(c.Updated), int64(c.Updated), int64(c.Updated), c.Backlog(), data, c.Key)
 	}
 }
 

@@ -29,6 +29,7 @@ const maxRemoteArguments = 1 << 20
 type execution struct {
 	*host.Host
 	in           protocol.ToolInput
+	version      func() protocol.Version
 	token        string
 	agent        *stretto.Agent
 	tool         tasktools.Tool // Wait and Result are set only for Stretto's own
@@ -157,16 +158,16 @@ func (e *execution) handOver(ctx context.Context, lack error) error {
 
 // start takes a call through the hooks and approval to whatever runs it.
 func (e *execution) start(ctx, live context.Context) error {
-	checked := engine.Checked{CallRef: e.in.CallRef}
-	if e.call.Stage == engine.Sealed {
+	checked := engine.Checked{CallRef: e.in.CallRef, Edited: e.call.Edited}
+	if e.call.Stage == engine.Sealed || e.call.Recheck {
 		verdict := e.before(live)
 		switch checked.Amended = verdict.amended; {
 		case ctx.Err() != nil:
 			return host.ErrShutdown
 		case verdict.refusal.Outcome != "":
 			return e.refuse(ctx, verdict.refusal)
-		case verdict.approval:
-			return e.apply(ctx, engine.AwaitOutside{Checked: checked, For: protocol.WaitApproval, Expiry: e.tool.ApprovalExpiry})
+		case verdict.approval && !e.call.Edited:
+			return e.apply(ctx, e.approval(checked))
 		}
 	}
 	claim := engine.Claim{Checked: checked, Owner: e.Worker, Token: e.token}
@@ -181,7 +182,8 @@ func (e *execution) start(ctx, live context.Context) error {
 		return e.refuse(ctx, prompts.ArgumentsTooLarge(maxRemoteArguments))
 	}
 	claim.Remote = &protocol.Remote{
-		Activity: e.tool.Activity, Workflow: e.tool.Workflow, Heartbeat: e.tool.HeartbeatTimeout, Queue: cmp.Or(e.tool.TaskQueue, e.agent.TaskQueue),
+		Activity: e.tool.Activity, Workflow: e.tool.Workflow, Heartbeat: e.tool.HeartbeatTimeout, Retry: e.tool.Retry,
+		Queue: cmp.Or(e.tool.TaskQueue, e.agent.TaskQueue),
 	}
 	return e.apply(ctx, claim)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/host"
 	"github.com/stretto/stretto/internal/prompts"
+	"github.com/stretto/stretto/internal/protocol"
 	"github.com/stretto/stretto/internal/schema"
 	"github.com/stretto/stretto/internal/secret"
 )
@@ -54,7 +55,7 @@ func (e *execution) before(ctx context.Context) (v verdict) {
 	if err := secret.CheckArguments(e.tool.Schema, e.call.Arguments); err != nil && e.tool.Effect != stretto.Read && e.tool.Result == nil {
 		return verdict{refusal: prompts.BadArguments(err)}
 	}
-	if !v.approval && e.tool.Approval != nil {
+	if !v.approval && !e.call.Edited && e.tool.Approval != nil {
 		call := e.public()
 		picked, returned, _ := host.Bounded(ctx, e.Host, "a predicate", func(ctx context.Context) (bool, error) {
 			return e.Picks(ctx, e.tool.Approval, call), nil
@@ -62,6 +63,22 @@ func (e *execution) before(ctx context.Context) (v verdict) {
 		v.approval = picked || !returned
 	}
 	return v
+}
+
+// approval asks for one. A worker of the first release would neither tell the
+// model of an edit nor follow a wait in the background, so those wait for it to go.
+func (e *execution) approval(checked engine.Checked) engine.AwaitOutside {
+	ask := engine.AwaitOutside{Checked: checked, For: protocol.WaitApproval, Expiry: e.tool.ApprovalExpiry}
+	if e.version() < protocol.Version2 {
+		return ask
+	}
+	if ask.Schema = e.tool.Schema; len(ask.Schema) == 0 {
+		ask.Schema = json.RawMessage(schema.AnyObject)
+	}
+	if e.agent.Limits.OffloadAfter != stretto.Never {
+		ask.OffloadAfter = e.tool.OffloadApprovalAfter
+	}
+	return ask
 }
 
 // after runs the hooks in reverse, so that the first is outermost.

@@ -17,13 +17,16 @@ import (
 // Runner runs a worker's calls.
 type Runner struct {
 	*host.Host
+	// Version is the highest that every worker can honour.
+	Version func() protocol.Version
+
 	mu         sync.Mutex
 	executions map[protocol.CallRef]*execution
 }
 
 // New returns a worker's runner.
 func New(h *host.Host) *Runner {
-	return &Runner{Host: h, executions: map[protocol.CallRef]*execution{}}
+	return &Runner{Host: h, Version: func() protocol.Version { return protocol.LatestVersion }, executions: map[protocol.CallRef]*execution{}}
 }
 
 // Await moves a call on, and waits until the Turn has something to act on. If
@@ -75,7 +78,9 @@ func (r *Runner) execution(ctx context.Context, in protocol.ToolInput) (e *execu
 }
 
 func (r *Runner) newExecution(in protocol.ToolInput) *execution {
-	return &execution{Host: r.Host, in: in, token: rand.Text(), claimed: make(chan struct{}), done: make(chan struct{}), stopWatching: func() {}}
+	return &execution{
+		Host: r.Host, in: in, version: r.Version, token: rand.Text(), claimed: make(chan struct{}), done: make(chan struct{}), stopWatching: func() {},
+	}
 }
 
 // launch lists an execution while it runs. The caller holds the lock.

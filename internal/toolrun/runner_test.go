@@ -124,3 +124,14 @@ func TestAWorkerThatLacksTheToolOrIsDrainingLeavesTheCallToAnother(t *testing.T)
 	assert.Equal(t, stretto.OutcomeError, s.await(lacking).Outcome)
 	assert.Zero(t, s.runs.Load())
 }
+
+func TestEditsAndBackgroundApprovalsWaitUntilTheFirstReleaseHasGone(t *testing.T) {
+	s := newScene(t, stretto.ToolOptions{Approval: stretto.Always, OffloadApprovalAfter: time.Nanosecond})
+	r := s.worker("w")
+	r.Version = func() protocol.Version { return protocol.Version1 }
+	assert.Equal(t, protocol.CallStatus{Waiting: protocol.WaitApproval}, s.await(r))
+	decide := engine.Decide{Ref: s.in.Ref, Path: "c1", Approve: true, Arguments: []byte(`{"a":1}`)}
+	require.ErrorIs(t, s.store.Do(t.Context(), decide), stretto.ErrConflict)
+	decide.Arguments = []byte(`{ }`)
+	require.NoError(t, s.store.Do(t.Context(), decide), "the same arguments are no edit")
+}

@@ -97,13 +97,14 @@ func TestTheRootPackageImportsOnlyTheSchemaLibraries(t *testing.T) {
 func TestEachLibraryPackagePullsInOnlyWhatItIsFor(t *testing.T) {
 	// Any package that is not here, such as client, worker or gateway, pulls in none.
 	want := map[string][]string{
-		"model/anthropic": {"anthropic"},
-		"model/openai":    {"openai"},
-		"model/gemini":    {"gemini"},
-		"store/sqlite":    {"sqlite"},
-		"store/postgres":  {"postgres"},
-		"tools/mcp":       {"mcp"},
-		"agentsfile":      {"anthropic", "openai", "gemini", "mcp"},
+		"model/anthropic":    {"anthropic"},
+		"model/openai":       {"openai"},
+		"model/gemini":       {"gemini"},
+		"store/sqlite":       {"sqlite"},
+		"store/postgres":     {"postgres"},
+		"tools/mcp":          {"mcp"},
+		"strettotest/attach": {"sqlite"},
+		"agentsfile":         {"anthropic", "openai", "gemini", "mcp"},
 	}
 	all := dependencies(t, libraryPackages(t)...)
 	for folder := range want {
@@ -123,7 +124,7 @@ func TestEachLibraryPackagePullsInOnlyWhatItIsFor(t *testing.T) {
 }
 
 func TestTheCorePackagesTestsDoNotLinkTheServer(t *testing.T) {
-	for folder, deps := range dependencies(t, "-test", ".", "./client", "./worker", "./workflows", "./gateway") {
+	for folder, deps := range dependencies(t, "-test", ".", "./client", "./worker", "./workflows", "./gateway", "./strettotest/attach") {
 		assert.NotContains(t, heavyIn(deps), "server", folder)
 	}
 }

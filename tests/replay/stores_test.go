@@ -69,6 +69,12 @@ func check(ctx context.Context, t *testing.T, db *store.Store, recorded []byte) 
 	require.NoError(t, json.Unmarshal(read, &got))
 	contains(t, "", want, got)
 
+	inbox, err := agents.Approvals(ctx, client.ApprovalFilter{}, client.Page{})
+	require.NoError(t, err)
+	require.Len(t, inbox.Approvals, 1)
+	assert.Equal(t, "open", inbox.Approvals[0].Conversation)
+	assert.NotZero(t, inbox.Approvals[0].Requested)
+
 	// This Temporal has never heard of the conversations, so all that follows comes from the store.
 	plugin, err := worker.NewPlugin(worker.Options{
 		Temporal: temporal, Store: db, Limits: stretto.Limits{SweepPeriod: 500 * time.Millisecond},

@@ -15,6 +15,7 @@ import (
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/workflowservice/v1"
 
+	"github.com/stretto/stretto/client"
 	"github.com/stretto/stretto/tests/internal/crew"
 	"github.com/stretto/stretto/tests/internal/release"
 )
@@ -37,6 +38,9 @@ func upgrade(t *testing.T, end syscall.Signal) {
 		shared, stranded := r.hold(old, "shared"), r.hold(old, "stranded")
 		today := r.startToday() // which migrates the store
 		r.connect()
+		inbox, err := r.client.Approvals(r.ctx, client.ApprovalFilter{}, client.Page{})
+		require.NoError(r, err)
+		assert.Len(r, inbox.Approvals, 2, "those that the old worker asked for")
 		r.release(shared...)
 		r.awaitSettled(shared...)
 		r.shareTurns(shared, old, today)

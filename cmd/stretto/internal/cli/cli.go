@@ -125,7 +125,7 @@ Exit codes: 0 completed, 1 not completed, 2 bad usage or configuration.`,
 	}{
 		{"Run agents:", []*cobra.Command{a.demoCommand(), a.runCommand(), a.chatCommand(), a.serveCommand(), a.workerCommand()}},
 		{"Follow and control them:", []*cobra.Command{
-			a.conversationsCommand(), a.logCommand(), a.cancelCommand(), a.approveCommand(), a.resultCommand(), a.tasksCommand(), a.scheduleCommand(),
+			a.conversationsCommand(), a.logCommand(), a.cancelCommand(), a.approvalsCommand(), a.approveCommand(), a.resultCommand(), a.tasksCommand(), a.scheduleCommand(),
 		}},
 		{"Look after the deployment:", []*cobra.Command{
 			a.notesCommand(), a.usageCommand(), a.pruneCommand(), a.migrateCommand(), a.checkCommand(), versionCommand(),

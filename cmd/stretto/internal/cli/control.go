@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"os"
 
@@ -9,8 +8,6 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
-	"github.com/stretto/stretto/cmd/stretto/internal/view"
-	"github.com/stretto/stretto/internal/engine"
 )
 
 func (a *app) logCommand() *cobra.Command {
@@ -79,47 +76,6 @@ func cancelTurn(ctx context.Context, c *client.Client, conversation string, numb
 		return err
 	}
 	return turn.Cancel(ctx)
-}
-
-func (a *app) approveCommand() *cobra.Command {
-	var (
-		deny     bool
-		decision client.Decision
-	)
-	cmd := a.operate(records, "approve CONVERSATION [CALL]", "Approve or deny a call that waits",
-		`stretto approve ticket-42 c3
-stretto approve ticket-42 t1.c2 --deny --reason "Over the refund limit."`,
-		func(ctx context.Context, o operator, args []string) error {
-			state, err := o.Conversation(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			call := stretto.PendingCall{}
-			switch {
-			case len(args) == 2:
-				call.Call = args[1]
-			case len(state.Approvals) == 0:
-				return engine.Errorf(stretto.ErrNotFound, "no call of conversation %s is waiting for approval", args[0])
-			case len(state.Approvals) > 1:
-				return usagef("%d calls are waiting, so name one; `stretto conversations show %s` lists them", len(state.Approvals), args[0])
-			}
-			for _, k := range state.Approvals {
-				if call.Call == "" || call.Call == k.Call {
-					call = k
-				}
-			}
-			decision.Approve, decision.By = !deny, cmp.Or(decision.By, userName())
-			verb := "Approved"
-			if deny {
-				verb = "Denied"
-			}
-			return o.done(ctx, o.Decide(ctx, args[0], call.Call, decision), args[0], "%s %s %s %s", verb, call.Call, call.Tool, view.Arguments(call.Arguments))
-		})
-	cmd.Long = cmd.Short + ". CALL may be left out if only one waits."
-	cmd.Flags().BoolVar(&deny, "deny", false, "deny it")
-	cmd.Flags().StringVar(&decision.Reason, "reason", "", "the `text` to record; the model reads a denial's")
-	cmd.Flags().StringVar(&decision.By, "by", "", "the `name` to record (default your login)")
-	return cmd
 }
 
 func (a *app) resultCommand() *cobra.Command {
