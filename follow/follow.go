@@ -69,7 +69,8 @@ type Batch struct {
 // ID names an event of the batch. It is the same at every delivery, and no other event of any store has it.
 func (b Batch) ID(e stretto.Event) string { return fmt.Sprint(b.Log, "_", e.Seq) }
 
-// Later marks an error of Handle or Run as one to try again after this wait, as for a rate limit.
+// Later marks an error of Handle or Run as one to try again after this wait, as
+// for a rate limit. It waits an hour at most. Zero leaves it to the back-off.
 func Later(err error, wait time.Duration) error { return &verdict{error: err, wait: wait} }
 
 // Permanent marks an error of Handle that trying again would not cure. The batch is parked at once.
