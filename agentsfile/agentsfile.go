@@ -45,9 +45,10 @@ type File struct {
 	Prices map[string]stretto.Price
 	Quotas []stretto.Quota
 
-	servers map[string]*server
-	keyless map[string]error // by agent: a key that one of its models lacks
-	checks  []check
+	servers  map[string]*server
+	keyless  map[string]error // by agent: a key that one of its models lacks
+	checks   []check
+	webhooks []madeWebhook
 }
 
 const maxFileBytes = 4 << 20

@@ -31,7 +31,7 @@ func TestTheManualsFilesParse(t *testing.T) {
 
 func TestTheManualNamesEveryKey(t *testing.T) {
 	reference := page(t, "agents-file.md")
-	for _, spec := range []any{providerSpec{}, agentSpec{}, toolSpec{}, retrySpec{}, mcpSpec{}, stretto.Limits{}, stretto.SubagentLimits{}} {
+	for _, spec := range []any{providerSpec{}, agentSpec{}, toolSpec{}, retrySpec{}, mcpSpec{}, webhookSpec{}, stretto.Limits{}, stretto.SubagentLimits{}} {
 		for _, f := range fieldsOf(reflect.TypeOf(spec)) {
 			assert.True(t, regexp.MustCompile("`"+f.name+"[`:]").MatchString(reference), f.name)
 		}

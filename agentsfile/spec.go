@@ -20,6 +20,7 @@ type fileSpec struct {
 	Limits    located[stretto.Limits] `json:"limits" doc:"The deployment's limits."`
 	Prices    named[priceSpec]        `json:"prices" doc:"What a million tokens cost, by the model's name as usage records it."`
 	Quotas    []quotaSpec             `json:"quotas" doc:"What each scope may run and spend."`
+	Webhooks  named[webhookSpec]      `json:"webhooks" doc:"URLs that are sent the events of all conversations."`
 }
 
 type providerSpec struct {

@@ -41,6 +41,9 @@ const (
 	DeleteNote  Action = "delete_note"  // within a scope
 	Describe    Action = "describe"     // the agents' names and the address of Temporal's UI
 	ReadMetrics Action = "read_metrics" // of the whole process, so never with a pinned scope
+
+	ReadFollowers   Action = "read_followers"   // their status and parked events; never with a pinned scope
+	ManageFollowers Action = "manage_followers" // replay parked events, or remove a follower; likewise
 )
 
 // Access describes a request to [Options.Authorize].

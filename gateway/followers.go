@@ -5,7 +5,7 @@ import "net/http"
 // forOperators refuses a caller who is held to a scope.
 func forOperators(handle func(*exchange) error) func(*exchange) error {
 	return func(x *exchange) error {
-		if len(x.who.Scope) > 0 {
+		if x.pinned() {
 			return refuse(http.StatusForbidden, "followers cover every scope, and you are held to one")
 		}
 		return handle(x)

@@ -412,6 +412,58 @@ paths:
         "204":
           description: Deleted.
         default: {$ref: "#/components/responses/Problem"}
+  /v1/followers:
+    get:
+      operationId: listFollowers
+      summary: Show the lag and failures of webhooks, channels and other followers. A caller who is held to a scope gets 403 here and below.
+      responses:
+        "200":
+          description: The followers, by name.
+          content: {application/json: {schema: {type: object, required: [followers], properties: {followers: {type: array, items: {$ref: "#/components/schemas/Follower"}}}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/followers/{follower}:
+    parameters:
+      - $ref: "#/components/parameters/follower"
+    delete:
+      operationId: removeFollower
+      summary: Forget a follower, with its pending and parked events. 409 while a process runs it.
+      responses:
+        "204":
+          description: Removed.
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/followers/{follower}/parked:
+    parameters:
+      - $ref: "#/components/parameters/follower"
+    get:
+      operationId: listParked
+      summary: List the events that a follower has given up on.
+      parameters:
+        - $ref: "#/components/parameters/cursor"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: A page, the first to be parked first.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ParkedList"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/followers/{follower}/replay:
+    parameters:
+      - $ref: "#/components/parameters/follower"
+    post:
+      operationId: replayAll
+      summary: Deliver all parked events again, and retry now whatever waits.
+      responses:
+        "200": {$ref: "#/components/responses/Replayed"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/followers/{follower}/parked/{event}/replay:
+    parameters:
+      - $ref: "#/components/parameters/follower"
+      - $ref: "#/components/parameters/event"
+    post:
+      operationId: replayOne
+      summary: Deliver one parked event again.
+      responses:
+        "200": {$ref: "#/components/responses/Replayed"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/agents:
     get:
       operationId: listAgents
@@ -503,6 +555,8 @@ components:
     call: {name: call, in: path, required: true, description: "c3, or t1.c3 for a subagent's.", schema: {type: string}}
     task: {name: task, in: path, required: true, description: "t1, or t1.t2 for a subagent's.", schema: {type: string}}
     note: {name: note, in: path, required: true, schema: {type: string}}
+    follower: {name: follower, in: path, required: true, description: "Such as webhook:audit.", schema: {type: string}}
+    event: {name: event, in: path, required: true, description: The `id` of a parked event., schema: {type: string}}
     file: {name: file, in: path, required: true, schema: {type: string}}
     scope:
       name: scope
@@ -523,6 +577,9 @@ components:
     Events:
       description: Server-sent events. `id` is the `seq`, `event` is the `type`, and `data` is an Event.
       content: {text/event-stream: {schema: {type: string}}}
+    Replayed:
+      description: How many parked events are due again.
+      content: {application/json: {schema: {type: object, required: [replayed], properties: {replayed: {type: integer}}}}}
     Problem:
       description: >-
         400 bad input; 401 no or a wrong token; 403 refused by the login, or for its host or origin;
@@ -870,6 +927,41 @@ components:
         text: {type: string}
         conversation: {type: string}
         created: {$ref: "#/components/schemas/Time"}
+    Follower:
+      type: object
+      required: [name, pending, lag_ms, failing, parked, delivered, failures]
+      properties:
+        name: {type: string}
+        owner: {type: string, description: "The process that runs it, if any does."}
+        seen: {$ref: "#/components/schemas/Time"}
+        events: {type: array, items: {type: string}}
+        scope: {$ref: "#/components/schemas/Scope"}
+        subagents: {type: boolean}
+        pending: {type: integer, description: Events that are yet to be delivered.}
+        lag_ms: {type: integer, description: How long the oldest of those has waited.}
+        failing: {type: integer, description: Conversations whose next event is being retried.}
+        parked: {type: integer}
+        delivered: {type: integer}
+        failures: {type: integer}
+        error: {type: string, description: The latest failure.}
+        error_time: {$ref: "#/components/schemas/Time"}
+    ParkedEvent:
+      type: object
+      required: [id, conversation, seq, type, error, time]
+      properties:
+        id: {type: string, description: The id that it is delivered under.}
+        conversation: {type: string}
+        task: {type: string, description: The subagent whose log has it.}
+        seq: {type: integer}
+        type: {type: string}
+        error: {type: string}
+        time: {$ref: "#/components/schemas/Time"}
+    ParkedList:
+      type: object
+      required: [parked]
+      properties:
+        parked: {type: array, items: {$ref: "#/components/schemas/ParkedEvent"}}
+        next: {type: string}
     Deployment:
       type: object
       required: [namespace]

@@ -45,6 +45,12 @@ var routes = []route{
 	{"GET", "/v1/deployment", Describe, nil, (*exchange).deployment},
 	{"GET", "/metrics", ReadMetrics, nil, (*exchange).metrics},
 
+	{"GET", "/v1/followers", ReadFollowers, nil, forOperators((*exchange).followers)},
+	{"DELETE", "/v1/followers/{follower}", ManageFollowers, nil, forOperators((*exchange).removeFollower)},
+	{"GET", "/v1/followers/{follower}/parked", ReadFollowers, nil, forOperators((*exchange).parked)},
+	{"POST", "/v1/followers/{follower}/replay", ManageFollowers, nil, forOperators((*exchange).replay)},
+	{"POST", "/v1/followers/{follower}/parked/{event}/replay", ManageFollowers, nil, forOperators((*exchange).replay)},
+
 	{"GET", healthPath, "", nil, (*exchange).health},
 	{"GET", "/openapi.json", "", nil, (*exchange).openAPIJSON},
 	{"GET", "/openapi.yaml", "", nil, (*exchange).openAPIYAML},

@@ -86,3 +86,14 @@ prices:
 quotas:
   - {per: [tenant], max_running_turns: 4, max_tokens: 1000000, window: 24h}
   - {max_cost: 99.5}
+webhooks:
+  audit:
+    url: https://example.com/hook
+    secret_env: AUDIT_SECRET
+    events: [approval_requested, turn_finished]
+    scope: {tenant: acme}
+    subagents: true
+    headers: {X-Source: stretto}
+    timeout: 5s
+    retry_for: 7d
+    concurrency: 4

@@ -17,6 +17,7 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/agentsfile"
+	"github.com/stretto/stretto/follow"
 	"github.com/stretto/stretto/internal/text"
 	"github.com/stretto/stretto/store"
 	"github.com/stretto/stretto/worker"
@@ -83,6 +84,7 @@ type workerSetup struct {
 	limits     stretto.Limits
 	prices     map[string]stretto.Price
 	quotas     []stretto.Quota
+	followers  []follow.Follower
 	logger     *slog.Logger
 	telemetry  *telemetry
 	deployment sdkworker.DeploymentOptions
@@ -101,6 +103,7 @@ func (a *app) startWorker(s workerSetup) (*runningWorker, error) {
 		Prices: s.prices, Quotas: s.quotas,
 		SearchAttributes: a.SearchAttributes || s.temporal.embedded != nil,
 		TracerProvider:   s.telemetry.traces, MeterProvider: s.telemetry.meters,
+		Followers: s.followers,
 	})
 	if err != nil {
 		return nil, configError{err}

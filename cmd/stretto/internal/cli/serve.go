@@ -22,6 +22,7 @@ import (
 	"github.com/stretto/stretto/agentsfile"
 	"github.com/stretto/stretto/client"
 	"github.com/stretto/stretto/cmd/stretto/internal/view"
+	"github.com/stretto/stretto/follow"
 	"github.com/stretto/stretto/gateway"
 )
 
@@ -90,6 +91,9 @@ func (a *app) serve(ctx context.Context, withWorker, withAPI bool) error {
 		if n.file, err = a.loadAgents(); err != nil {
 			return err
 		}
+		if n.followers, err = n.file.Webhooks(); err != nil {
+			return configError{err}
+		}
 		for _, name := range agentNames(n.file) {
 			if err := checkAgent(n.file, name); err != nil {
 				return err
@@ -107,7 +111,8 @@ type node struct {
 	*app
 	logger      *slog.Logger
 	file        *agentsfile.File // nil for no worker
-	api, health net.Listener     // nil for none
+	followers   []follow.Follower
+	api, health net.Listener // nil for none
 
 	client   *client.Client
 	worker   *runningWorker
@@ -164,12 +169,13 @@ func (n *node) start(ctx context.Context, options sdkclient.Options) error {
 	if n.file != nil {
 		n.worker, err = n.startWorker(workerSetup{
 			temporal: temporal, store: store, queue: n.TaskQueue, agents: n.file.Agents, limits: n.file.Limits,
-			logger: n.logger, telemetry: telemetry, deployment: deployment,
+			logger: n.logger, telemetry: telemetry, deployment: deployment, followers: n.followers,
 			prices: n.file.Prices, quotas: n.file.Quotas,
 		})
 		if err != nil {
 			return err
 		}
+		n.warnOfAbandoned(ctx, n.followers)
 	}
 
 	var rows [][]any
