@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -39,16 +38,13 @@ func (t *tenure) visit(taking context.Context, conv int64) (more bool) {
 	p := sqlstore.Progress{Conv: conv, From: due.Cursor.Seq, Cursor: due.Cursor}
 	root := conv
 	switch {
-	case t.check(err) != nil && (t.held.Err() != nil || errors.Is(err, stretto.ErrUnavailable)):
+	case t.held.Err() != nil, errors.Is(err, stretto.ErrUnavailable), len(due.Marks) == 0:
 		return false
-	case len(due.Marks) == 0 || due.Conversation != nil && due.Cursor.Retry > time.Now().UnixMilli():
+	case errors.Is(err, stretto.ErrNotFound), err == nil && due.Conversation == nil:
+		p.Gone = true
+	case due.Cursor.Retry > time.Now().UnixMilli():
 		return false
-	case errors.Is(err, stretto.ErrNotFound), err == nil && due.Conversation == nil: // deleted
-		p.From, p.Cursor.Seq = 0, math.MaxInt64
 	case err != nil: // damaged, so there is nothing to park
-		if due.Cursor.Retry > time.Now().UnixMilli() {
-			return false
-		}
 		p.Failure, p.Cursor.Attempts = t.failure(t.held, err), p.Cursor.Attempts+1
 		p.Cursor.Retry = time.Now().Add(backOff(p.Cursor.Attempts)).UnixMilli()
 	default:
@@ -71,7 +67,7 @@ func (t *tenure) read(conv int64) (due sqlstore.Due, events []stretto.Event, err
 	t.reading <- struct{}{}
 	defer func() { <-t.reading }()
 	due, err = t.db.Due(t.held, t.row, conv, page)
-	if err != nil || len(due.Marks) == 0 || due.Conversation == nil || due.Cursor.Retry > time.Now().UnixMilli() || !t.row.Wants.Log(due.Conversation) {
+	if t.check(err) != nil || len(due.Marks) == 0 || due.Conversation == nil || due.Cursor.Retry > time.Now().UnixMilli() || !t.row.Wants.Log(due.Conversation) {
 		return due, nil, err
 	}
 	after, last := min(due.Cursor.Seq, due.Marks[0].Seq-1), due.Marks[len(due.Marks)-1].Seq

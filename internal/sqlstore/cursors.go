@@ -37,6 +37,7 @@ type Failure struct {
 // Progress is what an owner has done in one log. With no Conv it is only a failure.
 type Progress struct {
 	Conv      int64
+	Gone      bool  // the conversation has been deleted
 	From      int64 // the cursor's Seq before
 	Cursor    Cursor
 	Replayed  []int64 // marks at or before From that are done with
@@ -142,6 +143,12 @@ func (s *Store) Advance(ctx context.Context, f Follower, all []Progress) error {
 			tx.Exec(`UPDATE stretto_followers SET failure = ? WHERE name = ?`, latest, f.Name)
 		}
 		for i, p := range all {
+			if p.Gone { // an earlier Advance may have crossed with the deletion
+				for _, table := range followerRows {
+					tx.Exec(`DELETE FROM `+table+` WHERE follower = ? AND conv = ?`, f.Key, p.Conv)
+				}
+				continue
+			}
 			tx.Exec(`DELETE FROM stretto_follower_marks WHERE follower = ? AND conv = ? AND n > ? AND n <= ?`, f.Key, p.Conv, p.From, p.Cursor.Seq)
 			for _, n := range p.Replayed {
 				tx.Exec(`DELETE FROM stretto_follower_marks WHERE follower = ? AND conv = ? AND n = ?`, f.Key, p.Conv, n)

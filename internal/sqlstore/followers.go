@@ -39,6 +39,8 @@ var followerTables = tables{
 	perConversation: []string{"stretto_follower_cursors", "stretto_follower_parked"},
 }
 
+var followerRows = []string{"stretto_follower_marks", "stretto_follower_cursors", "stretto_follower_parked"}
+
 // Wants is a follower's filter.
 type Wants struct {
 	Events    []stretto.EventType `json:"events,omitempty"`

@@ -186,7 +186,7 @@ func (s *Store) RemoveFollower(ctx context.Context, name string) error {
 			return err
 		}
 		tx.Allow(slow)
-		for _, table := range []string{"stretto_followers", "stretto_follower_marks", "stretto_follower_cursors", "stretto_follower_parked"} {
+		for _, table := range append([]string{"stretto_followers"}, followerRows...) {
 			tx.Exec(`DELETE FROM `+table+` WHERE follower = ?`, key)
 		}
 		return nil
