@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/order"
@@ -51,8 +50,8 @@ func (in Import) apply(s *state, c *Conversation) (stretto.Conversation, error) 
 	if c != nil {
 		return stretto.Conversation{}, Errorf(stretto.ErrConflict, "there is already a conversation %q", c.ID)
 	}
-	if in.fork != nil && !strings.Contains(in.fork.Queue, PrivateQueue) {
-		in.Queue = in.fork.Queue
+	if in.fork != nil {
+		in.Queue = SharedQueue(in.fork.Queue)
 	}
 	catalog := s.catalog(in.Queue)
 	err := cmp.Or(CheckID("conversation", in.Conversation), CheckScope(in.Scope), checkTitle(in.Title), checkAgentName(in.Agent), catalog.checkAgent(in.Queue, in.Agent, false))

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/protocol"
@@ -111,11 +110,10 @@ func (s *state) create(id, queue string, scope stretto.Scope) *Conversation {
 
 // route gives a client's message to the conversation or to one of its subagents.
 func (s *state) route(c *Conversation, m Accept) (r Receipt, err error) {
-	served := Key{Kind: KindServed, Name: c.Queue}
-	if c.Queue != m.Queue && strings.Contains(c.Queue, PrivateQueue) && !s.exists(served) {
-		return r, Errorf(stretto.ErrConflict, "conversation %q was left with a `stretto run` or `stretto chat` that did not end cleanly; "+
-			"open and quit `stretto chat --conversation %s` to hand it back", c.ID, c.ID)
+	if c.Queue != m.Queue {
+		s.handBack(c)
 	}
+	served := Key{Kind: KindServed, Name: c.Queue}
 	catalog := s.catalog(c.Queue)
 	if r.Task = cmp.Or(m.Task, c.Focus); r.Task != "" {
 		r.TurnRef, err = s.routeToTask(c, r.Task, m)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"strings"
 	"time"
 
 	"github.com/stretto/stretto"
@@ -9,6 +10,35 @@ import (
 
 // PrivateQueue is in the name of a task queue that one command made for itself.
 const PrivateQueue = ".guest-"
+
+// SharedQueue is the queue that a private one was made beside, or else the same.
+func SharedQueue(queue string) string {
+	shared, _, _ := strings.Cut(queue, PrivateQueue)
+	return shared
+}
+
+// HandBack gives a tree, settled or not, to the shared queue if its private one has
+// no worker, and reports whether it is there now. The sweep replaces its workflows.
+type HandBack struct{ protocol.Ref }
+
+func (HandBack) apply(s *state, root *Conversation) (bool, error) {
+	s.handBack(root)
+	return root.Queue == SharedQueue(root.Queue), nil
+}
+
+func (s *state) handBack(root *Conversation) {
+	shared := SharedQueue(root.Queue)
+	if shared == root.Queue || s.exists(Key{Kind: KindServed, Name: root.Queue}) {
+		return
+	}
+	tree := s.tree(root)
+	for _, c := range tree {
+		s.releaseSlot(c) // it asks its new queue for one when it next works
+	}
+	for _, c := range tree {
+		c.Queue = shared
+	}
+}
 
 // Move gives a settled conversation, with its subagents, to a task queue. Its
 // workflow closes when next woken, and the caller must see that it does: a run

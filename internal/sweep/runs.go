@@ -29,6 +29,7 @@ func Displaced(ctx context.Context, temporal client.Client, id, run string) (boo
 
 // describe returns a workflow's run, by default its latest, or nil if it has
 // none. A reset is no terminate, so a run that one has ended counts as running.
+// Nor is an eviction, whose run is [stray].
 func describe(ctx context.Context, temporal client.Client, id, run string) (_ *workflowpb.WorkflowExecutionInfo, displaced bool, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, outbox.Timeout)
 	defer cancel()
@@ -44,7 +45,10 @@ func describe(ctx context.Context, temporal client.Client, id, run string) (_ *w
 			if err != nil {
 				return nil, false, err
 			}
-			displaced = event.GetWorkflowExecutionTerminatedEventAttributes().GetIdentity() == resetter
+			terminate := event.GetWorkflowExecutionTerminatedEventAttributes()
+			if displaced = terminate.GetIdentity() == resetter; terminate.GetReason() == evicted {
+				return stray, false, nil
+			}
 		}
 	}
 	if reset || displaced {

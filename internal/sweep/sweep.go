@@ -88,7 +88,7 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = errors.Join(s.closed(ctx), s.unread(ctx), s.rotate(ctx, &s.busy))
+	err = errors.Join(s.reclaim(ctx), s.closed(ctx), s.unread(ctx), s.rotate(ctx, &s.busy))
 	// What waits for a person may do so for days, and is not worth polling.
 	if s.sweeps%waitingEvery == 0 {
 		err = errors.Join(err, s.rotate(ctx, &s.waiting))
@@ -254,14 +254,14 @@ func (s *Sweeper) checkAll(ctx context.Context, all []engine.Placement, wakeUnre
 
 func (s *Sweeper) check(ctx context.Context, u engine.Placement, wakeUnread bool) error {
 	quiet := time.Since(u.Updated) > grace
-	info, err := s.describe(ctx, u.Opener.Workflow, "")
+	info, err := s.inspect(ctx, u.Opener.Workflow)
 	switch {
 	case err != nil:
 	case info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED:
 		if err = s.cancel(ctx, u, info); err == nil {
 			err = s.repair(ctx, u.Opener, "it was terminated") // the new run sees the cancel through
 		}
-	case !running(info) && (quiet || info != nil && time.Since(info.GetCloseTime().AsTime()) > grace && !u.Unread):
+	case info == stray, !running(info) && (quiet || info != nil && time.Since(info.GetCloseTime().AsTime()) > grace && !u.Unread):
 		err = s.repair(ctx, u.Opener, "it has work and is not running")
 	case wakeUnread:
 		err = outbox.Send(ctx, s.Temporal, u.Opener)
@@ -271,7 +271,7 @@ func (s *Sweeper) check(ctx context.Context, u engine.Placement, wakeUnread bool
 	}
 
 	for _, call := range u.Calls {
-		info, err := s.describe(ctx, call.Workflow, "")
+		info, err := s.inspect(ctx, call.Workflow)
 		// A run from before the conversation was created is that of an earlier life's call.
 		if err == nil && info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED && info.GetStartTime().AsTime().After(u.Created) {
 			err = s.Store.Do(ctx, engine.CancelCall(call.Input))
