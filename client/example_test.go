@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"log/slog"
 
 	sdkclient "go.temporal.io/sdk/client"
 
@@ -13,18 +14,13 @@ import (
 	"github.com/stretto/stretto/store/sqlite"
 )
 
-// These examples need a Temporal server and a worker, so they are compiled but
-// not run. The tests under examples/ make the same calls on a real server.
-
-var agents *client.Client
-
 func ExampleNew() {
-	temporal, err := sdkclient.Dial(sdkclient.Options{})
+	temporal, err := sdkclient.Dial(sdkclient.Options{HostPort: temporalAddress, Logger: slog.Default()})
 	if err != nil {
 		log.Fatal(err)
 	}
 	defer temporal.Close()
-	db, err := sqlite.Open(context.Background(), ".stretto/stretto.db") // the workers' store
+	db, err := sqlite.Open(context.Background(), storePath) // the workers' store
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -34,7 +30,8 @@ func ExampleNew() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(agents.Health(context.Background()))
+	fmt.Println(agents.Agents(context.Background()))
+	// Output: [assistant] <nil>
 }
 
 func ExampleClient_Send() {
@@ -55,6 +52,7 @@ func ExampleClient_Send() {
 		log.Fatal(err) // the turn itself goes on
 	}
 	fmt.Println(answer.Text)
+	// Output: It ships on Monday.
 }
 
 // Text is kept by step, because a failed attempt's is withdrawn.
@@ -75,12 +73,16 @@ func ExampleTurn_Events() {
 			text[event.Step] += event.Text
 		case stretto.EventTextDiscarded:
 			delete(text, event.Step)
-		case stretto.EventStepFinished:
-			fmt.Println(text[event.Step])
 		case stretto.EventToolFinished:
 			fmt.Println(event.Tool, event.Outcome)
 		}
 	}
+	fmt.Println(text[1])
+	fmt.Println(text[2])
+	// Output:
+	// weather ok
+	// Let me see.
+	// Yes, lightly.
 }
 
 // A slow call moves to the background, and its result wakes another turn.
@@ -95,24 +97,34 @@ func ExampleTurn_WaitSettled() {
 		log.Fatal(err)
 	}
 	fmt.Printf("turn %d: %s\n", answer.Turn, answer.Text)
+	// Output: turn 2: The build has passed.
 }
 
 // An approval may be decided days later, by another process.
 func ExampleClient_Decide() {
 	ctx := context.Background()
-	conversation, err := agents.Conversation(ctx, "ticket-42")
+	turn, err := agents.Send(ctx, "ticket-43", client.Message{Text: "Refund order 7."})
 	if err != nil {
 		log.Fatal(err)
 	}
-	for _, pending := range conversation.Approvals {
-		fmt.Printf("denying %s %s\n", pending.Tool, pending.Arguments)
-		err := agents.Decide(ctx, conversation.ID, pending.Call, client.Decision{
-			Approve: false, By: "manager", Reason: "Offer a replacement first.",
-		})
-		if errors.Is(err, stretto.ErrConflict) {
-			fmt.Println("it had already been decided")
-		} else if err != nil {
+	for event, err := range turn.Events(ctx) { // Client.Approvals lists those that wait already
+		if err != nil {
 			log.Fatal(err)
 		}
+		switch event.Type {
+		case stretto.EventApprovalRequested:
+			fmt.Printf("denying %s %s\n", event.Tool, event.Arguments)
+			err := agents.Decide(ctx, turn.Conversation, event.Call, client.Decision{
+				Approve: false, By: "manager", Reason: "Offer a replacement first.",
+			})
+			if err != nil && !errors.Is(err, stretto.ErrConflict) { // or someone else has decided
+				log.Fatal(err)
+			}
+		case stretto.EventToolFinished:
+			fmt.Println(event.Text)
+		}
 	}
+	// Output:
+	// denying refund {"order":7}
+	// Denied: Offer a replacement first.
 }
