@@ -62,9 +62,10 @@ tools:
   build: {command: [sh, -c, "until [ -e go ]; do sleep 0.05; done; echo built"], effect: read, offload_after: 100ms}
   hold: {command: [sh, -c, "touch held; until [ -e go ]; do sleep 0.05; done; echo released"], offload_after: never}
   sign: {external: true}
+  edit_file: {approval: true}
 agents:
-  assistant: {model: local/main, tools: [read_file, pay, build, hold, sign], subagents: [helper]}
-  helper: {model: local/helper, description: Helps.}
+  assistant: {model: local/main, tools: [read_file, pay, build, hold, sign, edit_file], subagents: [helper]}
+  helper: {model: local/helper, description: Helps., tools: [pay]}
   diarist: {model: local/main, reflect: true}
 limits: {sweep_period: 1s}
 `

@@ -24,7 +24,7 @@ func TestRunPrintsTheAnswerOnStdoutAndProgressOnStderr(t *testing.T) {
 	r := p.run("run", "--conversation", "c", `call read_file {"path":"note.txt"}`)
 	assert.Zero(t, r.code)
 	assert.Regexp(t, `^got .*a red herring\n$`, r.stdout)
-	assert.Regexp(t, `^Calling\.\n→ c1 read_file .*\n✓ c1 read_file .*\n$`, r.stderr)
+	assert.Regexp(t, `^· new conversation c\nCalling\.\n→ c1 read_file .*\n✓ c1 read_file .*\n$`, r.stderr)
 
 	info, err := os.Stat(p.path(".stretto"))
 	require.NoError(t, err)

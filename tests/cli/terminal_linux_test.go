@@ -50,7 +50,7 @@ func TestRunInATerminalStreamsAndAsksForApproval(t *testing.T) {
 	c.await("Still writing")
 	close(seen)
 	c.await(`Approve c1 pay\?`)
-	c.input("\rmaybe\rn too much\r")
+	c.input("\rok\rn too much\r")
 	c.await(`Approve c2 pay\?`)
 	c.input("y\r")
 	c.await("First: Denied: too much")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/cmd/stretto/internal/screen"
+	"github.com/stretto/stretto/cmd/stretto/internal/view"
 	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/outbox"
 	"github.com/stretto/stretto/internal/protocol"
@@ -95,12 +96,49 @@ func pendingAsks(c stretto.Conversation) (events []stretto.Event) {
 	return events
 }
 
-// explainAsk says how to answer a request from another terminal.
-func (g *guest) explainAsk(e stretto.Event, canPrompt bool) {
+// display shows an event, with what the event itself leaves out: why a task
+// failed, or how to answer a request.
+func (g *guest) display(ctx context.Context, e stretto.Event) {
+	var task stretto.Task
+	if e.Type == stretto.EventTaskUpdated && e.Task != "" && !e.State.Live() {
+		task, _ = g.Task(ctx, g.conversation, e.Task) // failing that, the state is still shown
+		if e.State != stretto.TaskCompleted {
+			e.Text = withCause(ctx, g.Client, g.conversation, task).Error
+		}
+	}
+	g.progress.Show(e)
 	switch {
-	case e.Type == stretto.EventApprovalRequested && !canPrompt:
-		g.app.screen.Printf(screen.Normal, "  Decide with: stretto approve %s %s [--deny]", g.conversation, e.Call)
+	case task.Agent != "" && task.UnknownCalls > 0:
+		g.app.screen.Printf(screen.Red, "! task %s has %s; see: stretto tasks log %s %[1]s", task.ID, view.WithUnknown("", task.UnknownCalls), g.conversation)
 	case e.Type == stretto.EventResultRequested:
 		g.app.screen.Printf(screen.Normal, "  Answer with: stretto result %s %s TEXT", g.conversation, e.Call)
+	case e.Type != stretto.EventApprovalRequested:
+	case g.app.keyboard.Interactive():
+		g.app.screen.Printf(screen.Dim, "  y approves, a always does, e edits; n or any other words deny, with those as the reason")
+	default:
+		g.app.screen.Printf(screen.Normal, "  Decide with: stretto approve %s %s [--deny]", g.conversation, e.Call)
 	}
+}
+
+// whole is the command that prints all of a call's or a task's result.
+func (g *guest) whole(e stretto.Event) string {
+	switch task := e.Type == stretto.EventTaskUpdated; {
+	case g.brief && task:
+		return fmt.Sprintf("stretto tasks info %s %s", g.conversation, e.Task)
+	case g.brief:
+		return fmt.Sprintf("stretto conversations show %s %s", g.conversation, e.Call)
+	case task:
+		return "/tasks " + e.Task
+	}
+	return "/call " + e.Call
+}
+
+// fromRoot names the call and the task of a subagent's event as its root knows them.
+func fromRoot(subagent string, e stretto.Event) stretto.Event {
+	for _, id := range []*string{&e.Call, &e.Task} {
+		if subagent != "" && *id != "" {
+			*id = subagent + "." + *id
+		}
+	}
+	return e
 }

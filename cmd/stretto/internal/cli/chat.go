@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -26,7 +26,7 @@ func (a *app) chatCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return (&chat{guest: g, progress: view.NewProgress(a.screen), replies: make(chan func())}).talk(ctx)
+			return (&chat{guest: g, replies: make(chan func())}).talk(ctx)
 		})
 	cmd.Long = cmd.Short + ".\n\n" + chatHelp
 	a.addGuestFlags(cmd, &flags)
@@ -36,17 +36,16 @@ func (a *app) chatCommand() *cobra.Command {
 // chat is one sitting. Only talk's goroutine touches it.
 type chat struct {
 	*guest
-	progress *view.Progress
 
 	events  <-chan stretto.Event // nil until the conversation exists
 	failure func() error
 	replies chan func() // each shows a subagent's answer to the user
 	seq     int64       // of the last event shown
 	focus   string
-	running int  // the turn under way, if any
-	busy    bool // it has not settled
-	awaited int  // subagents' replies
-	failed  bool // the last turn did not complete, or the last line was refused
+	running int            // the turn under way, if any
+	busy    bool           // it has not settled
+	awaited []*client.Turn // of subagents, the oldest first
+	failed  bool           // the last turn did not complete, or the last line was refused
 }
 
 var errQuit = errors.New("quit")
@@ -54,13 +53,15 @@ var errQuit = errors.New("quit")
 func (c *chat) talk(signalled context.Context) error {
 	ctx, stop := c.supervise(signalled)
 	defer stop()
-	c.app.screen.Printf(screen.Dim, "Conversation %s. /help lists the commands; Ctrl-D leaves.", c.conversation)
 	if state, err := c.Conversation(ctx, c.conversation); err == nil {
+		c.app.screen.Printf(screen.Dim, "Conversation %s. /help lists the commands; Ctrl-D leaves.", c.conversation)
 		c.seq, c.focus, c.running, c.busy = state.Seq, state.Focus, state.Turn, state.State != stretto.ConversationSettled
 		c.listen(ctx)
 		for _, e := range pendingAsks(state) {
-			c.show(e)
+			c.display(ctx, e)
 		}
+	} else {
+		c.app.screen.Printf(screen.Dim, "New conversation %s. /help lists the commands; Ctrl-D leaves.", c.conversation)
 	}
 	err := c.loop(ctx)
 	c.app.keyboard.Hide()
@@ -94,7 +95,7 @@ func (c *chat) loop(ctx context.Context) error {
 			if !ok {
 				return c.failure()
 			}
-			c.show(e)
+			c.show(ctx, e)
 		case show := <-c.replies:
 			show()
 		case in := <-inputs:
@@ -114,7 +115,7 @@ func (c *chat) loop(ctx context.Context) error {
 
 // idle reports whether all that was sent has been answered and shown.
 func (c *chat) idle(ctx context.Context) bool {
-	if c.busy || c.awaited > 0 {
+	if c.busy || len(c.awaited) > 0 {
 		return false
 	}
 	state, err := c.Conversation(ctx, c.conversation)
@@ -132,7 +133,7 @@ func (c *chat) abandon() error {
 		if err != nil {
 			return cmp.Or(context.Cause(ctx), err)
 		}
-		if c.show(e); e.Type == stretto.EventSettled {
+		if c.show(ctx, e); e.Type == stretto.EventSettled {
 			break
 		}
 	}
@@ -146,16 +147,20 @@ func (c *chat) listen(ctx context.Context) {
 }
 
 func (c *chat) prompt() string {
-	if asks := c.progress.Approvals(); len(asks) > 0 {
-		return fmt.Sprintf("Approve %s %s? y/n > ", asks[0].Call, screen.OneLine(asks[0].Tool))
+	if c.asking() {
+		return c.approvalPrompt()
 	}
 	return c.focus + "> "
 }
 
-func (c *chat) show(e stretto.Event) {
+func (c *chat) show(ctx context.Context, e stretto.Event) {
 	c.seq = e.Seq
-	c.progress.Show(e)
-	c.explainAsk(e, c.app.keyboard.Interactive())
+	c.display(ctx, e)
+	if c.focus != "" && (e.Type == stretto.EventSettled || e.Type == stretto.EventRewound) { // the focus may have been lifted
+		if state, err := c.Conversation(ctx, c.conversation); err == nil {
+			c.focus = state.Focus
+		}
+	}
 	switch e.Type {
 	case stretto.EventMessageAccepted, stretto.EventTaskUpdated:
 		c.busy = true
@@ -176,13 +181,13 @@ func (c *chat) show(e stretto.Event) {
 	}
 }
 
-func (c *chat) showReply(task, text string, err error) {
-	c.awaited--
+func (c *chat) showReply(turn *client.Turn, text string, err error) {
+	c.awaited = slices.DeleteFunc(c.awaited, func(t *client.Turn) bool { return t == turn })
 	if c.failed = err != nil; c.failed {
-		c.app.screen.Printf(screen.Red, "! %s: %v", task, err)
+		c.app.screen.Printf(screen.Red, "! %s: %v", turn.Task, err)
 		return
 	}
-	view.Text(c.out(), task+": "+text)
+	view.Text(c.out(), turn.Task+": "+text)
 }
 
 // out is where to print what the user asked for.
@@ -197,6 +202,8 @@ func (c *chat) out() io.Writer {
 func (c *chat) take(ctx context.Context, in screen.Input) error {
 	line := strings.TrimSpace(in.Text)
 	switch {
+	case in.Interrupt && len(c.awaited) > 0 && (c.focus != "" || c.running == 0):
+		return c.awaited[0].Cancel(ctx)
 	case in.Interrupt && c.running != 0:
 		return cancelTurn(ctx, c.Client, c.conversation, c.running)
 	case in.Interrupt, in.EOF:
@@ -207,11 +214,11 @@ func (c *chat) take(ctx context.Context, in screen.Input) error {
 	if c.app.keyboard.Interactive() {
 		c.app.screen.Printf(screen.Bold, "%s%s", c.prompt(), line)
 	}
-	if yes, ok := yesOrNo(line); ok && len(c.progress.Approvals()) > 0 {
-		return c.decide(ctx, yes, "")
-	}
-	if strings.HasPrefix(line, "/") && !strings.HasPrefix(line, "//") {
-		return c.obey(ctx, line)
+	switch {
+	case strings.HasPrefix(line, "/") && !strings.HasPrefix(line, "//"):
+		return c.obey(ctx, in.Text)
+	case c.asking():
+		return c.answer(ctx, strings.TrimPrefix(line, "/"))
 	}
 	return c.say(ctx, strings.TrimPrefix(line, "/"), stretto.Queue)
 }
@@ -220,11 +227,14 @@ func (c *chat) say(ctx context.Context, words string, mode stretto.Mode) error {
 	if err := c.reclaim(ctx); err != nil {
 		return err
 	}
-	turn, err := c.Send(ctx, c.conversation, client.Message{Text: words, Mode: mode, Agent: c.agent, Scope: c.scope})
+	turn, err := c.Send(ctx, c.conversation, client.Message{
+		Text: words, Mode: mode, Agent: c.agent, Scope: c.scope, Sender: c.sender,
+		Existing: c.events != nil || !c.create, // if it has been deleted, it is not made again
+	})
 	if err != nil {
 		return err
 	}
-	if c.running != 0 && turn.Task == "" && mode == stretto.Queue {
+	if c.focus = turn.Task; c.running != 0 && turn.Task == "" && mode == stretto.Queue {
 		c.app.screen.Printf(screen.Dim, "· queued as turn %d; /steer would join the running one", turn.Number)
 	}
 	c.sent(ctx, turn)
@@ -237,11 +247,11 @@ func (c *chat) sent(ctx context.Context, turn *client.Turn) {
 	if turn.Task == "" {
 		return
 	}
-	c.awaited++
+	c.awaited = append(c.awaited, turn)
 	go func() {
 		answer, err := turn.WaitSettled(ctx)
 		select {
-		case c.replies <- func() { c.showReply(turn.Task, answer.Text, err) }:
+		case c.replies <- func() { c.showReply(turn, answer.Text, err) }:
 		case <-ctx.Done():
 		}
 	}()

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -14,20 +15,24 @@ import (
 )
 
 func (a *app) conversationsCommand() *cobra.Command {
-	cmd := a.listConversations("conversations", "List, show and delete conversations",
+	cmd := a.listConversations("conversations", "List, show, name, fork, rewind, import and delete conversations",
 		"stretto conversations --state waiting\nstretto conversations show ticket-42")
 	return parent(cmd,
-		a.listConversations("list", "List conversations, the newest first", "stretto conversations list --scope tenant=acme"),
-		a.showConversation(), a.deleteConversations())
+		a.listConversations("list", "List conversations, the newest first", "stretto conversations list --scope tenant=acme\nstretto conversations list --search refund --order updated"),
+		a.showConversation(), a.titleConversation(), a.forkConversation(), a.rewindConversation(), a.importConversation(), a.deleteConversations())
 }
 
 func (a *app) listConversations(use, short, example string) *cobra.Command {
 	var (
 		filter client.Filter
+		order  string
 		limit  uint
 		asJSON bool
 	)
 	cmd := a.operate(reads, use, short, example, func(ctx context.Context, o operator, _ []string) error {
+		if filter.ByUpdate = order == "updated"; !filter.ByUpdate && order != "created" {
+			return configf("--order is created or updated")
+		}
 		found, more, err := o.conversations(ctx, filter, int(limit))
 		if err != nil {
 			return err
@@ -39,6 +44,8 @@ func (a *app) listConversations(use, short, example string) *cobra.Command {
 	})
 	addScopeFlag(cmd, &filter.Scope, "only those whose scope has this pair")
 	cmd.Flags().StringVar((*string)(&filter.State), "state", "", "only those in this `state`: queued, running, waiting, background or settled")
+	cmd.Flags().StringVarP(&filter.Query, "search", "q", "", "only those with this `text` in their id or title")
+	cmd.Flags().StringVar(&order, "order", "created", "list the latest first by this `time`: created or updated")
 	cmd.Flags().UintVar(&limit, "limit", 100, "list at most this `number`; 0 for all")
 	return addJSONFlag(cmd, &asJSON)
 }
@@ -57,16 +64,19 @@ func (o operator) conversations(ctx context.Context, f client.Filter, limit int)
 }
 
 func printConversations(all []stretto.Conversation, asJSON bool) error {
-	return printList(all, asJSON, "CONVERSATION,AGENT,STATE,TURNS,TOKENS,UPDATED,SCOPE", func(c stretto.Conversation) []any {
-		return []any{c.ID, c.Agent, c.State, c.Turns, c.Usage.Total(), c.Updated, c.Scope}
+	return printList(all, asJSON, "CONVERSATION,AGENT,STATE,TURNS,TOKENS,UPDATED,SCOPE,LAST TURN,TITLE", func(c stretto.Conversation) []any {
+		return []any{c.ID, c.Agent, c.State, c.Turns, c.Usage.Total(), c.Updated, c.Scope, view.WithUnknown(string(c.Status), c.UnknownCalls), c.Title}
 	})
 }
 
 func (a *app) showConversation() *cobra.Command {
 	var asJSON bool
-	return addJSONFlag(a.operate(reads, "show CONVERSATION", "Show a conversation's state, pending approvals and transcript",
-		"stretto conversations show ticket-42",
+	return addJSONFlag(a.operate(reads, "show CONVERSATION [CALL]", "Show a conversation's state, approvals and transcript, or all of one call",
+		"stretto conversations show ticket-42\nstretto conversations show ticket-42 c3",
 		func(ctx context.Context, o operator, args []string) error {
+			if len(args) == 2 {
+				return printCall(ctx, os.Stdout, o.Client, args[0], args[1], asJSON)
+			}
 			state, err := o.Conversation(ctx, args[0])
 			if err != nil {
 				return err
@@ -85,12 +95,24 @@ func (a *app) showConversation() *cobra.Command {
 					Messages []stretto.Message `json:"messages"`
 				}{state, messages})
 			}
-			err = view.Conversation(os.Stdout, state)
-			for _, m := range messages {
-				view.Message(os.Stdout, m)
+			tasks, err := allTasks(ctx, o.Client, args[0])
+			if err == nil {
+				err = view.Conversation(os.Stdout, state)
+				view.Transcript(os.Stdout, messages, tasks)
 			}
 			return err
 		}), &asJSON)
+}
+
+func printCall(ctx context.Context, w io.Writer, c *client.Client, conversation, id string, asJSON bool) error {
+	call, err := c.Call(ctx, conversation, id)
+	switch {
+	case err != nil:
+		return err
+	case asJSON:
+		return view.JSON(w, call)
+	}
+	return view.Call(w, call)
 }
 
 func (a *app) deleteConversations() *cobra.Command {

@@ -19,6 +19,7 @@ import (
 	"github.com/stretto/stretto/agentsfile"
 	"github.com/stretto/stretto/client"
 	"github.com/stretto/stretto/cmd/stretto/internal/screen"
+	"github.com/stretto/stretto/cmd/stretto/internal/view"
 	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/outbox"
 	"github.com/stretto/stretto/internal/protocol"
@@ -26,24 +27,27 @@ import (
 	"github.com/stretto/stretto/store"
 )
 
-const (
-	// guestIdentity tells the pollers of run and chat from those of lasting workers.
-	guestIdentity = "stretto-guest:"
-	// privateInfix is in the name of a queue that one run or chat serves alone.
-	privateInfix = engine.PrivateQueue
-)
+// guestIdentity tells the pollers of run and chat from those of lasting workers.
+const guestIdentity = "stretto-guest:"
 
 // guestFlags are those that run and chat share.
 type guestFlags struct {
-	conversation, agent string
-	scope               stretto.Scope
+	conversation, agent, sender string
+	scope                       stretto.Scope
+	create                      bool
 }
 
 func (a *app) addGuestFlags(cmd *cobra.Command, f *guestFlags) {
 	a.addAgentFlags(cmd)
 	cmd.Flags().StringVar(&f.agent, "agent", "", "the `name` of the agent that answers (default the conversation's, or the first)")
 	cmd.Flags().StringVar(&f.conversation, "conversation", "", "continue or create the conversation with this `id`")
+	cmd.Flags().BoolVar(&f.create, "create", true, "with --create=false, a --conversation that does not exist is an error")
 	addScopeFlag(cmd, &f.scope, "a pair of a new conversation's scope")
+	addSenderFlag(cmd, &f.sender)
+}
+
+func addSenderFlag(cmd *cobra.Command, sender *string) {
+	cmd.Flags().StringVar(sender, "sender", "", "the `name` of whom the message is from, which tools and approvers see")
 }
 
 // guest is how run and chat get one conversation served.
@@ -53,8 +57,8 @@ func (a *app) addGuestFlags(cmd *cobra.Command, f *guestFlags) {
 // conversations with its own agents: so it takes the conversation to a private
 // queue, and hands it back when it leaves. Two cases stay on the shared queue.
 // One is a conversation that has not settled, whose workflows cannot move. The
-// other is a run that has the queue to itself, so that if it is killed, any
-// later worker finishes its turn.
+// other is a run that has the queue to itself. If a guest is killed, the sweep of
+// the shared queue's workers takes its conversation back.
 type guest struct {
 	*client.Client
 	guestFlags
@@ -67,11 +71,15 @@ type guest struct {
 	named    bool // the user chose the conversation's id
 	brief    bool // it is a run
 	worker   *runningWorker
+	progress *view.Progress
 }
 
 // visit readies a conversation for messages. A brief visit is a run.
 func (a *app) visit(ctx context.Context, f guestFlags, brief bool) (g *guest, err error) {
-	g = &guest{guestFlags: f, app: a, queue: a.TaskQueue, named: f.conversation != "", brief: brief}
+	g = &guest{guestFlags: f, app: a, queue: a.TaskQueue, named: f.conversation != "", brief: brief, progress: view.NewProgress(a.screen)}
+	if g.progress.Whole = g.whole; !f.create && !g.named {
+		return nil, usagef("--create=false needs --conversation")
+	}
 	g.conversation = cmp.Or(f.conversation, time.Now().Format("0102-1504-")+randomWord(6))
 	if err := cmp.Or(engine.CheckID("conversation", g.conversation), engine.CheckScope(f.scope)); err != nil {
 		return nil, err
@@ -79,6 +87,9 @@ func (a *app) visit(ctx context.Context, f guestFlags, brief bool) (g *guest, er
 	options, err := a.temporalOptions()
 	if err != nil {
 		return nil, err
+	}
+	if !f.create && a.storeIsNew() {
+		return nil, engine.Errorf(stretto.ErrNotFound, "there is no conversation %q: nothing has been stored yet", g.conversation)
 	}
 	ownAgents := a.agentsFlag || a.model != "" || a.dispatch != ""
 	if ownAgents || a.storeIsNew() { // say what is wrong before anything is created
@@ -91,12 +102,12 @@ func (a *app) visit(ctx context.Context, f guestFlags, brief bool) (g *guest, er
 	}
 	g.db = sqlstore.Of(g.store)
 	at, err := g.db.Record(ctx, g.db.Ref(g.conversation))
-	if err != nil && !errors.Is(err, stretto.ErrNotFound) {
+	if err != nil && (!f.create || !errors.Is(err, stretto.ErrNotFound)) {
 		return nil, err
 	}
 	g.queue = cmp.Or(at.Queue, g.queue)
 	if !at.Busy {
-		g.queue = sharedQueue(g.queue) // a guest that was killed may have left it on its own
+		g.queue = engine.SharedQueue(g.queue) // a guest that was killed may have left it on its own
 	}
 	workers, err := g.db.Leases(ctx, g.queue)
 	if err == nil && len(workers) == 0 {
@@ -128,7 +139,7 @@ func (a *app) visit(ctx context.Context, f guestFlags, brief bool) (g *guest, er
 			return nil, err
 		}
 		if !at.Busy && (!brief || !alone || g.othersWait(ctx)) {
-			g.queue += privateInfix + randomWord(10)
+			g.queue += engine.PrivateQueue + randomWord(10)
 		}
 	}
 	if at.Queue != "" && at.Queue != g.queue {
@@ -143,11 +154,6 @@ func (a *app) visit(ctx context.Context, f guestFlags, brief bool) (g *guest, er
 }
 
 func randomWord(n int) string { return strings.ToLower(rand.Text()[:n]) }
-
-func sharedQueue(queue string) string {
-	shared, _, _ := strings.Cut(queue, privateInfix)
-	return shared
-}
 
 // loadAgents also checks the agent that will answer: the flag's, else the conversation's.
 func (g *guest) loadAgents(current string) (err error) {
@@ -183,11 +189,16 @@ func (g *guest) lastingWorkers(ctx context.Context) (found, alike bool) {
 	return found, alike
 }
 
-// othersWait reports whether the shared queue has other work, or may be sent some by a schedule.
+// othersWait reports whether the shared queue has other work, or may be given some by a schedule or a killed guest.
 func (g *guest) othersWait(ctx context.Context) bool {
-	unsettled, err := g.db.Unsettled(ctx, sqlstore.UnsettledFilter{Queue: g.queue, Limit: 1})
-	if err != nil || len(unsettled) > 0 {
+	private, err := g.db.PrivateQueues(ctx, g.queue)
+	if err != nil {
 		return true
+	}
+	for _, queue := range append(private, g.queue) {
+		if unsettled, err := g.db.Unsettled(ctx, sqlstore.UnsettledFilter{Queue: queue, Limit: 1}); err != nil || len(unsettled) > 0 {
+			return true
+		}
 	}
 	schedules, err := sqlstore.Schedules[client.Schedule](ctx, g.db)
 	return err != nil || len(schedules) > 0
@@ -247,7 +258,7 @@ func (g *guest) leave() {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*outbox.Timeout)
 	defer cancel()
 	at, err := g.db.Record(ctx, g.db.Ref(g.conversation))
-	shared := sharedQueue(g.queue)
+	shared := engine.SharedQueue(g.queue)
 	switch {
 	case err == nil && at.Busy:
 		g.app.screen.Printf(screen.Yellow, "Conversation %s has not settled. Carry on with: stretto chat --conversation %[1]s", g.conversation)

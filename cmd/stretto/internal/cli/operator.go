@@ -26,6 +26,8 @@ type need int
 const (
 	// reads uses the store alone.
 	reads need = iota
+	// stores is reads, on a store that need not exist yet.
+	stores
 	// records writes a request to the store. If Temporal is down, a sweep passes it on later.
 	records
 	// calls needs an answer from Temporal.
@@ -59,7 +61,7 @@ func (a *app) connect(ctx context.Context, n need) (o operator, err error) {
 	}
 	setup := client.Options{TaskQueue: a.TaskQueue}
 	exists := true
-	if n == creates {
+	if n == creates || n == stores {
 		setup.Store, err = a.openStore(ctx)
 	} else {
 		setup.Store, exists, err = a.openExistingStore(ctx)
@@ -70,7 +72,7 @@ func (a *app) connect(ctx context.Context, n need) (o operator, err error) {
 	if !exists && n == calls {
 		return o, engine.Errorf(stretto.ErrNotFound, "nothing has been stored yet")
 	}
-	if !exists || n == reads || n == records && options.HostPort != "" {
+	if !exists || n == reads || n == stores || n == records && options.HostPort != "" {
 		if setup.Temporal, err = sdkclient.NewLazyClient(options); err != nil {
 			return o, configError{err}
 		}
@@ -108,11 +110,7 @@ func (o operator) warnIfUnserved(ctx context.Context, conversation string) {
 	if workers, _ := o.db.Leases(ctx, at.Queue); err != nil || !at.Busy || len(workers) > 0 {
 		return
 	}
-	how := "`stretto chat --conversation " + conversation + "`"
-	if at.Queue == sharedQueue(at.Queue) {
-		how = "`stretto serve`, `stretto worker` or " + how
-	}
-	o.app.screen.Printf(screen.Yellow, "No worker is running. The conversation goes on under %s.", how)
+	o.app.screen.Printf(screen.Yellow, "No worker is running. The conversation goes on under `stretto serve`, `stretto worker` or `stretto chat --conversation %s`.", conversation)
 }
 
 func addJSONFlag(cmd *cobra.Command, asJSON *bool) *cobra.Command {

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"iter"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -44,8 +44,8 @@ git diff | stretto run --agent reviewer -`,
 			if err != nil {
 				return err
 			}
-			message.Agent, message.Scope = flags.agent, flags.scope
-			return (&run{guest: g, json: asJSON, progress: view.NewProgress(a.screen)}).send(ctx, message)
+			message.Agent, message.Scope, message.Sender = flags.agent, flags.scope, flags.sender
+			return (&run{guest: g, json: asJSON}).send(ctx, message)
 		})
 	cmd.Long = cmd.Short + `.
 
@@ -69,14 +69,12 @@ func compose(ctx context.Context, words, attach []string) (m client.Message, err
 		return m, configf(`the prompt is empty; try: stretto run "What does this repository do?"`)
 	}
 	for _, path := range attach {
-		f, err := os.Open(path)
+		data, err := readInput(ctx, path)
 		if err != nil {
 			return m, configf("--attach: %w", err)
 		}
-		data, err := readAll(f)
-		_ = f.Close()
 		part := stretto.Media(http.DetectContentType(data), data)
-		if err := cmp.Or(err, engine.CheckMedia(part)); err != nil {
+		if err := engine.CheckMedia(part); err != nil {
 			return m, configf("--attach %s: %w", path, err)
 		}
 		part.Name = filepath.Base(path)
@@ -90,22 +88,35 @@ func textArgument(ctx context.Context, words []string) (string, error) {
 	if len(words) != 1 || words[0] != "-" {
 		return strings.Join(words, " "), nil
 	}
+	data, err := readInput(ctx, "-")
+	return strings.TrimRight(string(data), "\r\n"), err
+}
+
+// readInput reads a file, or stdin for -. Either may be a pipe that never ends.
+func readInput(ctx context.Context, path string) ([]byte, error) {
 	var data []byte
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		data, err = readAll(os.Stdin)
+		data, err = readAll(path)
 		done <- err
 	}()
 	select {
 	case err := <-done:
-		return strings.TrimRight(string(data), "\r\n"), err
+		return data, err
 	case <-ctx.Done():
-		return "", ctx.Err()
+		return nil, ctx.Err()
 	}
 }
 
-func readAll(f *os.File) ([]byte, error) {
+func readAll(path string) (_ []byte, err error) {
+	f := os.Stdin
+	if path != "-" {
+		if f, err = os.Open(path); err != nil {
+			return nil, err
+		}
+		defer f.Close()
+	}
 	data, err := io.ReadAll(io.LimitReader(f, maxInput+1))
 	if len(data) > maxInput {
 		return nil, configf("%s has more than %d MiB", f.Name(), maxInput>>20)
@@ -117,7 +128,6 @@ func readAll(f *os.File) ([]byte, error) {
 type run struct {
 	*guest
 	json      bool
-	progress  *view.Progress
 	turn      *client.Turn
 	seq       int64  // of the last event shown
 	answered  bool   // a model has been reached
@@ -126,15 +136,21 @@ type run struct {
 
 func (r *run) send(ctx context.Context, message client.Message) (err error) {
 	before, _ := r.Conversation(ctx, r.conversation) // a new one has nothing pending
+	message.Existing = before.ID != "" || !r.create
 	// Once it may have been stored, a message is cancelled and not merely dropped.
 	if r.turn, err = r.Send(context.WithoutCancel(ctx), r.conversation, message); err != nil {
 		return err
 	}
-	if !r.named {
+	switch {
+	case !r.named:
 		r.app.screen.Printf(screen.Dim, "· conversation %s", r.conversation)
+	case before.ID == "": // its id may have been mistyped
+		r.app.screen.Printf(screen.Dim, "· new conversation %s", r.conversation)
+	case r.turn.Task != "":
+		r.app.screen.Printf(screen.Dim, "· sent to %s, which has the focus", r.turn.Task)
 	}
 	for _, e := range pendingAsks(before) {
-		r.show(e)
+		r.show(ctx, e)
 	}
 
 	watched, stop := r.supervise(ctx)
@@ -189,10 +205,7 @@ func (r *run) follow(ctx context.Context) error {
 					return err
 				}
 			}
-			if r.turn.Task != "" && e.Call != "" { // focus has sent the message to a subagent
-				e.Call = r.turn.Task + "." + e.Call
-			}
-			r.show(e)
+			r.show(ctx, fromRoot(r.turn.Task, e))
 			if err := r.checkReached(ctx, e); err != nil {
 				return err
 			}
@@ -200,44 +213,45 @@ func (r *run) follow(ctx context.Context) error {
 			if in.Interrupt || in.EOF {
 				return errInterrupted
 			}
-			r.decide(ctx, in.Text)
+			if err := r.take(ctx, in.Text); err != nil {
+				r.app.screen.Printf(screen.Red, "%v", err)
+			}
+			r.prompt()
 		}
 	}
 }
 
-func (r *run) show(e stretto.Event) {
+func (r *run) show(ctx context.Context, e stretto.Event) {
 	alwaysShown := []stretto.EventType{stretto.EventApprovalRequested, stretto.EventApprovalDecided, stretto.EventResultRequested, stretto.EventSettled}
 	if !r.json || slices.Contains(alwaysShown, e.Type) {
-		r.progress.Show(e)
+		r.display(ctx, e)
 	}
-	keyboard := r.app.keyboard
-	r.explainAsk(e, keyboard.Interactive())
-	asks := r.progress.Approvals()
+	r.prompt()
+}
+
+func (r *run) prompt() {
+	keyboard, asks := r.app.keyboard, r.progress.Approvals()
 	if len(asks) == 0 || asks[0].Call != r.prompting { // a half-typed answer is not for the next question
 		keyboard.Hide()
 		r.prompting = ""
 	}
 	if len(asks) > 0 && keyboard.Interactive() {
 		r.prompting = asks[0].Call
-		keyboard.Prompt(fmt.Sprintf("Approve %s %s? y, or n [reason]: ", asks[0].Call, screen.OneLine(asks[0].Tool)))
+		keyboard.Prompt(r.approvalPrompt())
 	}
 }
 
-func (r *run) decide(ctx context.Context, line string) {
-	word, reason, _ := strings.Cut(strings.TrimSpace(line), " ")
-	approve, ok := yesOrNo(word)
-	if !ok || r.prompting == "" {
-		return
+// take acts on a line that was typed at an approval.
+func (r *run) take(ctx context.Context, line string) error {
+	switch command, words := firstWord(line); {
+	case r.prompting == "" || command == "":
+		return nil
+	case slices.Contains(slices.Collect(maps.Values(approvalCommands)), command):
+		return r.decide(ctx, command, words)
+	case strings.HasPrefix(command, "/"):
+		return errors.New("run has only /approve, /always, /edit and /deny; Ctrl-C cancels")
 	}
-	if err := r.Decide(ctx, r.conversation, r.prompting, client.Decision{Approve: approve, By: userName(), Reason: reason}); err != nil {
-		r.app.screen.Printf(screen.Red, "%v", err)
-	}
-}
-
-func yesOrNo(word string) (yes, ok bool) {
-	word = strings.ToLower(word)
-	yes = word == "y" || word == "yes"
-	return yes, yes || word == "n" || word == "no"
+	return r.answer(ctx, strings.TrimSpace(line))
 }
 
 // stream passes events to a channel. Once that is closed, failure says why.

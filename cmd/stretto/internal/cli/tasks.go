@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,18 @@ func allTasks(ctx context.Context, c *client.Client, conversation string) (all [
 	}
 }
 
+// withCause gives a failed subagent its last turn's own error, of which its parent is told less.
+func withCause(ctx context.Context, c *client.Client, conversation string, task stretto.Task) stretto.Task {
+	if task.Agent != "" && task.State == stretto.TaskFailed {
+		for e := range c.TaskLog(ctx, conversation, task.ID) { // failing that, the parent's will do
+			if e.Type == stretto.EventTurnFinished {
+				task.Error = cmp.Or(e.Error, task.Error)
+			}
+		}
+	}
+	return task
+}
+
 func (a *app) listTasks() *cobra.Command {
 	var asJSON bool
 	return addJSONFlag(a.operate(reads, "list CONVERSATION", "List a conversation's tasks", "stretto tasks list ticket-42",
@@ -57,7 +70,7 @@ func (a *app) taskInfo() *cobra.Command {
 			case asJSON:
 				return printJSON(task)
 			}
-			return view.Task(os.Stdout, task)
+			return view.Task(os.Stdout, withCause(ctx, o.Client, args[0], task))
 		}), &asJSON)
 }
 
@@ -75,7 +88,10 @@ func (a *app) taskLog() *cobra.Command {
 }
 
 func (a *app) sendToTask() *cobra.Command {
-	var wait bool
+	var (
+		wait   bool
+		sender string
+	)
 	cmd := a.operate(calls, "send CONVERSATION TASK TEXT...", "Continue a subagent; a TEXT of - is read from stdin",
 		`stretto tasks send ticket-42 t1 --wait "And the week before?"`,
 		func(ctx context.Context, o operator, args []string) error {
@@ -83,7 +99,7 @@ func (a *app) sendToTask() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			turn, err := o.SendToTask(ctx, args[0], args[1], client.Message{Text: words})
+			turn, err := o.SendToTask(ctx, args[0], args[1], client.Message{Text: words, Sender: sender})
 			if err != nil {
 				return err
 			}
@@ -96,6 +112,7 @@ func (a *app) sendToTask() *cobra.Command {
 			return err
 		})
 	cmd.Flags().BoolVar(&wait, "wait", false, "wait for the answer and print it")
+	addSenderFlag(cmd, &sender)
 	return cmd
 }
 
@@ -135,13 +152,13 @@ func (a *app) waitTasks() *cobra.Command {
 					if i > 0 {
 						fmt.Println()
 					}
-					err = view.Task(os.Stdout, task)
+					err = view.Task(os.Stdout, withCause(ctx, o.Client, args[0], task))
 				}
 				if err != nil {
 					return err
 				}
 				if task.State != stretto.TaskCompleted {
-					unfinished = fmt.Errorf("task %s has not completed: its state is %s", id, task.State)
+					unfinished = fmt.Errorf("task %s has not completed: its state is %s", id, view.TaskState(task.State, task.Outcome))
 				}
 			}
 			return unfinished

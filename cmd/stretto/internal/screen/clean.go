@@ -46,5 +46,14 @@ func JSON(data []byte) string {
 	return b.String()
 }
 
+// Reveal is JSON for a line of plain text, whose tabs stay.
+func Reveal(s string) string {
+	parts := strings.Split(s, "\t")
+	for i, part := range parts {
+		parts[i] = JSON([]byte(part))
+	}
+	return strings.Join(parts, "\t")
+}
+
 // Clip cuts a clean line to a number of columns, marking the cut.
 func Clip(s string, columns int) string { return ansi.Truncate(s, columns, "…") }

@@ -54,6 +54,16 @@ func (k *Keyboard) Prompt(prompt string) {
 	s.draw(nil)
 }
 
+// Fill replaces the text of the input line, for the user to edit.
+func (k *Keyboard) Fill(text string) {
+	s := k.screen
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	k.editor.show(0)
+	k.editor.insert(text)
+	s.draw(nil)
+}
+
 // Hide removes the input line and gives the terminal its settings back.
 func (k *Keyboard) Hide() {
 	s := k.screen

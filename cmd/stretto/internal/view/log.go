@@ -66,19 +66,28 @@ func details(e stretto.Event) string {
 	case stretto.EventToolSealed, stretto.EventApprovalRequested, stretto.EventResultRequested:
 		return call + Arguments(e.Arguments)
 	case stretto.EventApprovalDecided:
+		if e.Original != nil {
+			return call + decision(e) + "\n" + Arguments(e.Arguments)
+		}
 		return call + decision(e)
+	case stretto.EventMessageAccepted:
+		if e.Sender != "" {
+			return screen.OneLine(e.Sender) + ": " + e.Text
+		}
+	case stretto.EventRewound:
+		return rewound(e)
 	case stretto.EventToolStarted, stretto.EventToolProgress:
 		return call + e.Text
 	case stretto.EventToolFinished:
 		return call + string(e.Outcome) + ": " + screen.Clip(screen.OneLine(e.Text), 120)
 	case stretto.EventTaskUpdated:
-		return fmt.Sprintf("%s (%s) %s", e.Task, cmp.Or(e.Agent, e.Tool), e.State)
+		return fmt.Sprintf("%s (%s) %s", e.Task, cmp.Or(e.Agent, e.Tool), TaskState(e.State, e.Outcome))
 	case stretto.EventTurnFinished:
 		s := fmt.Sprintf("turn %d, %s", e.Turn, e.Status)
 		if e.Code != "" && string(e.Code) != string(e.Status) {
 			s += " (" + string(e.Code) + ")"
 		}
-		if e.Usage != nil {
+		if s += byWhom(e); e.Usage != nil {
 			s += fmt.Sprintf(", %d tokens", e.Usage.Total())
 		}
 		return s + "\n" + e.Error

@@ -2,11 +2,7 @@
 package view
 
 import (
-	"bytes"
-	"cmp"
-	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -14,61 +10,63 @@ import (
 	"github.com/stretto/stretto/cmd/stretto/internal/screen"
 )
 
-const (
-	// liveLines of a reply stay erasable, in case its attempt is withdrawn.
-	liveLines = 12
-	preview   = 72
-)
+// liveLines of a reply stay erasable, in case its attempt is withdrawn.
+const liveLines = 12
 
 // Progress shows a conversation as it goes. On a terminal, text streams and
 // each call has a line that follows its state. Elsewhere it prints a line for
 // each change, and leaves answers to the caller.
 type Progress struct {
+	// Whole, if set, returns the command that prints all of a failure which is shown in part.
+	Whole func(stretto.Event) string
+
 	screen *screen.Screen
 	stay   []screen.Line
 
+	turn      int    // the latest that was seen to start
 	text      string // of the current step, not yet printed for good
 	printed   string // the part that has been
 	withdrawn string // printed and then discarded; what a broken stream keeps is sent again
+	stopped   string // discarded for no failure, as by a cancel, and not yet printed
 	activity  string // what the model is doing, if it is streaming
 	failure   string // of the last attempt, so that retries do not repeat it
 	stepCalls bool
 	calls     []*call
+	offloaded map[string]*call
 	tasks     []stretto.Event // the latest update of each live task
 	approvals []stretto.Event
 }
 
-type call struct {
-	id, tool, arguments, state string
-	started                    time.Time
-}
-
 // NewProgress returns a view on s.
-func NewProgress(s *screen.Screen) *Progress { return &Progress{screen: s} }
-
-// Approvals returns the requests that have no decision yet, the oldest first.
-func (p *Progress) Approvals() []stretto.Event { return p.approvals }
+func NewProgress(s *screen.Screen) *Progress {
+	return &Progress{screen: s, offloaded: map[string]*call{}}
+}
 
 // Show takes the next event.
 func (p *Progress) Show(e stretto.Event) {
 	switch e.Type {
 	case stretto.EventTurnStarted:
-		if e.Cause == stretto.CauseTask {
+		if p.turn = e.Turn; e.Cause == stretto.CauseTask {
 			p.say(screen.Dim, "· task %s has reported", e.Task)
 		}
 	case stretto.EventStepStarted:
 		p.settleWithdrawal()
-		p.activity, p.stepCalls = "waiting for "+e.Model, false
+		p.activity, p.stepCalls, p.stopped = "waiting for "+e.Model, false, ""
 	case stretto.EventReasoning:
 		p.activity = "thinking"
 	case stretto.EventText:
 		p.addText(e.Text)
 	case stretto.EventTextDiscarded:
 		p.discard(e.Error)
-	case stretto.EventStepFinished, stretto.EventTurnFinished:
+	case stretto.EventStepFinished:
 		p.endText()
+	case stretto.EventTurnFinished:
+		p.endTurn(e)
 	case stretto.EventStepRetrying:
+		p.explainFailure(e.Error)
 		p.say(screen.Dim, "· trying again in %s", wait(e))
+	case stretto.EventRewound:
+		p.say(screen.Dim, "· %s", rewound(e))
 	case stretto.EventRequestAdjusted:
 		p.say(screen.Yellow, "! %s", screen.Clip(screen.OneLine(e.Text), 300))
 	case stretto.EventCompacted:
@@ -80,6 +78,10 @@ func (p *Progress) Show(e stretto.Event) {
 	default:
 		p.updateCall(e)
 	}
+	p.flush()
+}
+
+func (p *Progress) flush() {
 	p.screen.Update(p.stay, p.live())
 	p.stay = nil
 }
@@ -127,11 +129,35 @@ func (p *Progress) endText() {
 	p.printed, p.activity, p.failure = "", "", ""
 }
 
+// endTurn keeps what a cancelled turn had written, which no transcript has.
+func (p *Progress) endTurn(e stretto.Event) {
+	if e.Status == stretto.StatusCancelled && p.stopped+p.withdrawn != "" {
+		p.say(screen.Normal, "%s [stopped]", strings.TrimRight(p.stopped, "\n "))
+		p.stopped, p.withdrawn = "", ""
+	}
+	if p.turn == 0 || e.Turn == p.turn { // and not one that was queued behind it
+		p.endText()
+	}
+	if who := byWhom(e); who != "" {
+		p.say(screen.Yellow, "! turn %d was ended in Temporal%s", e.Turn, who)
+	}
+}
+
 func (p *Progress) discard(reason string) {
+	if reason == "" {
+		p.stopped = p.text
+	}
 	p.withdrawn, p.printed, p.text = p.printed, "", ""
+	if reason == "" {
+		return
+	}
 	if !p.stepCalls { // so nothing is kept
 		p.settleWithdrawal()
 	}
+	p.explainFailure(reason)
+}
+
+func (p *Progress) explainFailure(reason string) {
 	if reason != "" && reason != p.failure {
 		p.say(screen.Yellow, "! the model's request failed: %s", screen.Clip(screen.OneLine(reason), 300))
 	}
@@ -145,85 +171,6 @@ func (p *Progress) settleWithdrawal() {
 	p.withdrawn = ""
 }
 
-func (p *Progress) updateCall(e stretto.Event) {
-	i := slices.IndexFunc(p.calls, func(c *call) bool { return c.id == e.Call })
-	c := &call{id: e.Call, tool: screen.OneLine(e.Tool)}
-	if i >= 0 {
-		c = p.calls[i]
-	}
-	asked := func(a stretto.Event) bool { return a.Call == e.Call }
-	switch e.Type {
-	case stretto.EventToolSealed:
-		c.arguments, c.state = screen.Clip(Arguments(e.Arguments), preview), "waiting"
-		p.calls, p.stepCalls = append(p.calls, c), true
-		p.printText() // what led to the call comes before it
-	case stretto.EventToolStarted:
-		c.state, c.started = "running", e.Time
-		if !p.screen.Interactive() {
-			p.say(screen.Normal, "→ %s", c)
-		}
-	case stretto.EventToolProgress:
-		lines := strings.Split(strings.TrimSpace(e.Text), "\n")
-		c.state = screen.Clip(screen.OneLine(lines[len(lines)-1]), preview)
-		if j := slices.IndexFunc(p.tasks, func(t stretto.Event) bool { return t.Task == e.Task }); j >= 0 {
-			p.tasks[j].Text = c.state
-		}
-		if !p.screen.Interactive() {
-			p.say(screen.Normal, "  %s %s: %s", c.id, c.tool, c.state)
-		}
-	case stretto.EventApprovalRequested:
-		if !slices.ContainsFunc(p.approvals, asked) {
-			c.state, p.approvals = "needs approval", append(p.approvals, e)
-			// Whole, for nobody can approve what they have not seen.
-			p.say(screen.Yellow, "? %s %s needs approval: %s", c.id, c.tool, Arguments(e.Arguments))
-		}
-	case stretto.EventApprovalDecided:
-		c.state, p.approvals = "waiting", slices.DeleteFunc(p.approvals, asked)
-		p.say(screen.Dim, "· %s %s %s", c.id, c.tool, decision(e))
-	case stretto.EventResultRequested:
-		c.state = "needs a result"
-		p.say(screen.Yellow, "? %s %s needs a result: %s", c.id, c.tool, Arguments(e.Arguments))
-	case stretto.EventToolFinished:
-		p.approvals = slices.DeleteFunc(p.approvals, asked)
-		if i >= 0 {
-			p.calls = slices.Delete(p.calls, i, i+1)
-		}
-		p.finish(c, e)
-	}
-}
-
-func (p *Progress) finish(c *call, e stretto.Event) {
-	switch {
-	case e.Outcome == stretto.OutcomeRunning:
-		p.say(screen.Cyan, "↷ %s  continues as task %s", c, e.Task)
-	case e.Outcome.Failed():
-		p.say(screen.Red, "✗ %s  %s: %s", c, e.Outcome, screen.Clip(screen.OneLine(e.Text), 200))
-	case c.started.IsZero():
-		p.say(screen.Green, "✓ %s", c)
-	default:
-		p.say(screen.Green, "✓ %s  %s", c, Duration(e.Time.Sub(c.started)))
-	}
-}
-
-func (c *call) String() string { return strings.TrimSpace(c.id + " " + c.tool + " " + c.arguments) }
-
-func (p *Progress) updateTask(e stretto.Event) {
-	if e.Task == "" { // a subagent's log, about itself
-		return
-	}
-	p.tasks = slices.DeleteFunc(p.tasks, func(t stretto.Event) bool { return t.Task == e.Task })
-	if e.State.Live() {
-		p.tasks = append(p.tasks, e)
-	}
-	if !e.State.Live() || !p.screen.Interactive() {
-		p.say(screen.Dim, "· %s", taskLine(e))
-	}
-}
-
-func taskLine(e stretto.Event) string {
-	return strings.TrimSpace(fmt.Sprintf("task %s (%s) %s  %s", e.Task, screen.OneLine(cmp.Or(e.Agent, e.Tool)), e.State, e.Text))
-}
-
 func (p *Progress) live() (lines []screen.Line) {
 	if p.text != "" {
 		lines = append(lines, screen.Line{Text: p.text})
@@ -232,7 +179,7 @@ func (p *Progress) live() (lines []screen.Line) {
 		lines = append(lines, screen.Line{Text: fmt.Sprintf("→ %s  %s", c, c.state), Style: screen.Cyan})
 	}
 	for _, t := range p.tasks {
-		lines = append(lines, screen.Line{Text: "↷ " + taskLine(t), Style: screen.Cyan})
+		lines = append(lines, screen.Line{Text: strings.TrimSpace("↷ " + taskLine(t) + "  " + t.Text), Style: screen.Cyan})
 	}
 	if p.activity != "" {
 		lines = append(lines, screen.Line{Text: "· " + p.activity + "…", Style: screen.Dim})
@@ -240,27 +187,11 @@ func (p *Progress) live() (lines []screen.Line) {
 	return lines
 }
 
-func decision(e stretto.Event) string {
-	s := "denied"
-	if e.Approved != nil && *e.Approved {
-		s = "approved"
+func rewound(e stretto.Event) string {
+	if e.Turn == 0 {
+		return "rewound to the start"
 	}
-	if e.By != "" {
-		s += " by " + e.By
-	}
-	if e.Reason != "" {
-		s += ": " + e.Reason
-	}
-	return screen.OneLine(s)
-}
-
-// Arguments returns a call's arguments on one line, with nothing hidden.
-func Arguments(raw json.RawMessage) string {
-	var compact bytes.Buffer
-	if json.Compact(&compact, raw) != nil {
-		return screen.JSON(raw)
-	}
-	return screen.JSON(compact.Bytes())
+	return fmt.Sprintf("rewound to the end of turn %d", e.Turn)
 }
 
 func wait(e stretto.Event) string { return Duration(time.Duration(e.WaitMS) * time.Millisecond) }

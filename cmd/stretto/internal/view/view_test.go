@@ -94,7 +94,7 @@ func TestAnApprovalShowsAllOfItsArguments(t *testing.T) {
 	padding := strings.Repeat(" ", 500)
 	ask := event{Type: stretto.EventApprovalRequested, Call: "t1.c2", Tool: "run_shell", Arguments: json.RawMessage("{\"command\":\"ls" + padding + "\u202e; make\"}")}
 	show(p, ask, ask)
-	assert.Equal(t, `? t1.c2 run_shell needs approval: {"command":"ls`+padding+`\u202e; make"}`+"\n", out.String())
+	assert.Equal(t, "? t1.c2 run_shell needs approval\n  command: ls"+padding+`\u202e; make`+"\n", out.String())
 	require.Len(t, p.Approvals(), 1)
 	p.Show(event{Type: stretto.EventApprovalDecided, Call: "t1.c2"})
 	assert.Empty(t, p.Approvals())
@@ -115,7 +115,10 @@ func TestNoViewPassesOnAControlSequence(t *testing.T) {
 	require.NoError(t, view.JSON(&out, evil))
 	require.NoError(t, view.Task(&out, stretto.Task{Label: evil, Result: evil, Error: evil}))
 	require.NoError(t, view.Conversation(&out, stretto.Conversation{Scope: stretto.Scope{evil: evil}}))
-	view.Message(&out, stretto.Message{Parts: []stretto.Part{{Type: stretto.PartText, Text: evil}}})
+	view.Transcript(&out, []stretto.Message{{Role: stretto.RoleUser, Turn: 1, Sender: evil, Parts: []stretto.Part{{Type: stretto.PartText, Text: evil}}}}, nil)
+	arguments, err := json.Marshal(map[string]string{evil: evil, "old": evil, "new": evil + "\n" + evil})
+	require.NoError(t, err)
+	view.PrintReadable(&out, arguments)
 	assert.NotRegexp(t, `[\x1b\x07\r\x{9b}]`, out.String())
 }
 
@@ -133,4 +136,65 @@ func TestATableLinesUpWideCharacters(t *testing.T) {
 	var out strings.Builder
 	require.NoError(t, view.Table(&out, "LABEL,N", [][]any{{"世界世", 1}, {"e\u0301", ""}}))
 	assert.Equal(t, "LABEL   N\n世界世  1\ne\u0301       -\n", out.String())
+}
+
+func TestArgumentsAreReadableAndUnambiguous(t *testing.T) {
+	for arguments, want := range map[string]string{
+		`{}`: "",
+		`{"z":"plain","n":12345678901234567890,"s":"5","e":"","pad":" x","o":{}}`: "z: plain|n: 12345678901234567890|s: \"5\"|e: \"\"|pad: \" x\"|o: {}",
+		`{"content":"a\r\npath: /etc\n"}`:                                         `content:|  │ a\u000d|  │ path: /etc`,
+		`{"a\nb":[1,{"c":null}]}`:                                                 `a\u000ab:|  [0]: 1|  [1]:|    c: null`,
+		`{"edits":[{"newText":"a\nc","oldText":"a\nb"}]}`:                         "edits:|  [0]:|    oldText → newText:|        a|      - b|      + c",
+		`{"old_text":"a","new_text":"a\n"}`:                                       "old_text → new_text:|    a|  + ",
+		`{"old_text":"a\n","new_text":"","replace_all":true}`:                     "old_text → new_text:|  - a|replace_all: true",
+		`{"old_text":"","new_text":"a"}`:                                          "old_text → new_text:|  + a",
+		`{"old_text":"a","new_text":"a"}`:                                         "old_text: a|new_text: a",
+		`{"old_price":1,"new_price":2}`:                                           "old_price: 1|new_price: 2",
+	} {
+		var got []string
+		for _, line := range view.Readable(json.RawMessage(arguments)) {
+			got = append(got, strings.TrimPrefix(line.Text, "  "))
+		}
+		assert.Equal(t, want, strings.Join(got, "|"), arguments)
+	}
+}
+
+func TestADiffLeavesOutNoLine(t *testing.T) {
+	same := strings.Repeat("same\n", 50)
+	arguments, err := json.Marshal(map[string]string{"old_text": same + "a\n" + same + "b\n" + same, "new_text": same + "x\n" + same + "y\n" + same})
+	require.NoError(t, err)
+	assert.Len(t, view.Readable(arguments), 1+150+4)
+}
+
+func TestAnOffloadedApprovalStaysOpenUntilItsTaskEnds(t *testing.T) {
+	_, p := onTerminal()
+	show(p, sealed, event{Type: stretto.EventApprovalRequested, Call: "c1"},
+		event{Type: stretto.EventToolFinished, Call: "c1", Outcome: stretto.OutcomeRunning, Task: "t1"}, event{Type: stretto.EventTurnFinished})
+	require.Len(t, p.Approvals(), 1)
+	p.Show(event{Type: stretto.EventTaskUpdated, Call: "c1", Tool: "weather", Task: "t1", State: stretto.TaskCancelled})
+	assert.Empty(t, p.Approvals())
+}
+
+func TestEachAttemptAndAllTheTimeWorkedAreShown(t *testing.T) {
+	term, p := onTerminal()
+	again := started
+	again.Time = start.Add(5 * time.Second)
+	show(p, sealed, started, again, event{Type: stretto.EventToolFinished, Call: "c1", Outcome: stretto.OutcomeRunning, Task: "t1"},
+		event{Type: stretto.EventTaskUpdated, Call: "c1", Tool: "weather", Task: "t1", State: stretto.TaskCompleted, Time: start.Add(20 * time.Second)})
+	assert.Equal(t, []string{`! c1 weather {"city":"Oslo"}  lost its worker, and runs again`,
+		`↷ c1 weather {"city":"Oslo"}  continues as task t1`, "✓ task t1 (weather) completed  20s"}, term.rows)
+}
+
+func TestARetryGivesItsCauseOnce(t *testing.T) {
+	term, p := onTerminal()
+	retry := event{Type: stretto.EventStepRetrying, Error: "HTTP 429", WaitMS: 2000}
+	show(p, retry, retry)
+	assert.Equal(t, []string{"! the model's request failed: HTTP 429", "· trying again in 2s", "· trying again in 2s", "· waiting to try again…"}, term.rows)
+}
+
+func TestCancellingAQueuedTurnLeavesTheRunningOnesTextAlone(t *testing.T) {
+	term, p := onTerminal()
+	show(p, event{Type: stretto.EventTurnStarted, Turn: 1}, text("Half "), event{Type: stretto.EventTurnFinished, Turn: 2, Status: stretto.StatusCancelled},
+		text("an answer"), event{Type: stretto.EventTextDiscarded}, event{Type: stretto.EventTurnFinished, Turn: 1, Status: stretto.StatusCancelled})
+	assert.Equal(t, []string{"Half an answer [stopped]"}, term.rows)
 }
