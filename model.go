@@ -15,6 +15,14 @@ import (
 //	ContextWindow(context.Context) int
 //
 // is asked before each request how many tokens fit, and says zero if it cannot tell.
+//
+// A Model that passes requests on to another may have the method
+//
+//	Unwrap(context.Context) (Model, error)
+//
+// which returns the one that would get a request with that context. It then has
+// that one's name and window, and that one's key is blanked for the scope on every
+// worker. Without it, only the name of an adapter that answers reaches usage records.
 type Model interface {
 	// Stream makes one request, without retries. The sequence ends with a
 	// [ChunkStop] or with an error, preferably a [*ModelError]. It must not

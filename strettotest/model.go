@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/wrapped"
 )
 
 const modelName = "scripted"
@@ -25,6 +26,7 @@ func (model) String() string { return modelName }
 
 func (m model) Stream(ctx context.Context, req stretto.ModelRequest) iter.Seq2[stretto.Chunk, error] {
 	return func(yield func(stretto.Chunk, error) bool) {
+		wrapped.Announce(ctx, modelName)
 		arrived := time.Now()
 		r := Request{Model: modelName, Instructions: req.Instructions, Messages: slices.Clone(req.Messages), NoCalls: req.NoCalls}
 		for _, tool := range req.Tools {

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -21,6 +20,7 @@ import (
 	"github.com/stretto/stretto/internal/routine"
 	"github.com/stretto/stretto/internal/schema"
 	"github.com/stretto/stretto/internal/sqlstore"
+	"github.com/stretto/stretto/internal/wrapped"
 )
 
 const (
@@ -59,6 +59,9 @@ type attempt struct {
 	turnSpan trace.Span // if this attempt began the turn
 	// usersFault says that the error came from InstructionsFor, whatever it wraps.
 	usersFault bool
+	// model is what llm turns out to wrap, and unchosen says that it could not tell.
+	model    wrapped.Model
+	unchosen bool
 }
 
 // Attempt makes one. A failure of the model is a result, not an error, so that
@@ -145,7 +148,7 @@ func (m *attempt) use(agent *stretto.Agent) engine.Policy {
 	models := append([]stretto.Model{agent.Model}, agent.Fallbacks...)
 	m.agent, m.llm, m.width = agent, models[min(m.in.Model, len(models)-1)], width(agent)
 	return engine.Policy{
-		Agent: agent.Name, Model: modelName(m.llm), Queue: agent.TaskQueue, Limits: agent.Limits, Width: m.width, NoWake: agent.NoWake, Reflect: agent.Reflect,
+		Agent: agent.Name, Model: wrapped.Name(m.llm), Queue: agent.TaskQueue, Limits: agent.Limits, Width: m.width, NoWake: agent.NoWake, Reflect: agent.Reflect,
 		Quotas: m.Billing.Quotas,
 		Trace: func(parent string) string {
 			m.turnSpan = m.startTurnSpan(parent, m.in.TurnRef, agent.Name)
@@ -174,13 +177,6 @@ func width(agent *stretto.Agent) int {
 		return 1
 	}
 	return agent.Limits.MaxParallelCalls
-}
-
-func modelName(m stretto.Model) string {
-	if s, ok := m.(fmt.Stringer); ok {
-		return s.String()
-	}
-	return fmt.Sprintf("%T", m)
 }
 
 // lastStep is a subagent's chance to report what it has.
@@ -243,7 +239,7 @@ func (m *attempt) failure(err error) *protocol.Failure {
 		f.Outage, f.Code = true, stretto.CodeInternal
 	case errors.Is(err, host.ErrPanicked):
 		f.Code = stretto.CodeInternal
-	case m.agent != nil:
+	case m.agent != nil && !m.unchosen:
 		m.waitOut(f)
 	}
 	if !f.Outage {

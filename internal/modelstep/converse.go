@@ -56,12 +56,16 @@ func (m *attempt) converse(ctx context.Context) (_ engine.Command[*protocol.Step
 
 // step gathers what the request is made of.
 func (m *attempt) step(ctx context.Context) (s request.Step, err error) {
+	if m.model, err = m.Model(ctx, m.llm); err != nil {
+		m.unchosen = true
+		return s, err
+	}
 	m.tools = m.toolbox(ctx, m.agent, m.begun.Tools)
 	for _, tool := range m.tools.byName {
 		secret.From(ctx).Learn(tool.Secrets...)
 	}
 	s = request.Step{
-		Memory: m.begun.Memory, Conversation: m.in.Conversation, Turn: m.in.Turn, Model: modelName(m.llm), Instructions: m.agent.Instructions, Tools: m.tools.specs,
+		Memory: m.begun.Memory, Conversation: m.in.Conversation, Turn: m.in.Turn, Model: m.model.Name, Instructions: m.agent.Instructions, Tools: m.tools.specs,
 		Output: m.output(), Last: m.lastStep(), AgentWindow: m.agent.ContextWindow, Tokens: int(m.begun.Tokens), TokensAt: m.begun.TokensAt,
 	}
 	if m.agent.InstructionsFor != nil {
@@ -83,8 +87,8 @@ func (m *attempt) step(ctx context.Context) (s request.Step, err error) {
 			return s, err
 		}
 	}
-	if sized, ok := m.llm.(interface{ ContextWindow(context.Context) int }); ok {
-		if err := m.Guard("the model", func() error { s.ServerWindow = max(sized.ContextWindow(ctx), 0); return nil }); err != nil {
+	if m.model.Window != nil {
+		if err := m.Guard("the model", func() error { s.ServerWindow = max(m.model.Window(ctx), 0); return nil }); err != nil {
 			return s, err
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/stretto/stretto/internal/protocol"
 	"github.com/stretto/stretto/internal/request"
 	"github.com/stretto/stretto/internal/secret"
+	"github.com/stretto/stretto/internal/wrapped"
 )
 
 // errEnough is for take to drop the rest of a reply.
@@ -29,7 +30,12 @@ var errEnough = errors.New("enough")
 func (s *Stepper) request(ctx context.Context, agent *stretto.Agent, llm stretto.Model, conversation string,
 	req stretto.ModelRequest, take func(stretto.Chunk) error,
 ) (engine.Spent, error) {
-	spent := engine.Spent{Agent: agent.Name, Model: modelName(llm), Scope: stretto.CallerFrom(ctx).Scope}
+	chosen, err := s.Model(ctx, llm)
+	spent := engine.Spent{Agent: agent.Name, Model: chosen.Name, Scope: stretto.CallerFrom(ctx).Scope, Failed: err != nil}
+	if err != nil {
+		return spent, err
+	}
+	ctx, announced := wrapped.Listen(ctx)
 	provider, name, found := strings.Cut(spent.Model, "/")
 	if !found {
 		name = provider
@@ -39,7 +45,7 @@ func (s *Stepper) request(ctx context.Context, agent *stretto.Agent, llm stretto
 		attribute.String("gen_ai.provider.name", cmp.Or(providerNames[provider], provider)), attribute.String("gen_ai.request.model", name), observe.ConversationKey.String(conversation)))
 	began := time.Now()
 
-	err := s.Guard("the model", func() error {
+	err = s.Guard("the model", func() error {
 		for chunk, err := range llm.Stream(ctx, req) {
 			if err == nil && chunk.Kind == stretto.ChunkUsage {
 				spent.Usage = chunk.Usage
@@ -65,7 +71,9 @@ func (s *Stepper) request(ctx context.Context, agent *stretto.Agent, llm stretto
 	if errors.Is(err, errEnough) {
 		err = nil
 	}
-	spent.Failed = err != nil
+	if spent.Failed = err != nil; !chosen.Named {
+		spent.Model = cmp.Or(announced(), spent.Model)
+	}
 	s.price(&spent)
 	span.SetAttributes(usageAttributes(spent.Usage)...)
 	host.EndSpan(span, secret.From(ctx).Hide(err))

@@ -47,7 +47,7 @@ func (s *reply) run(ctx context.Context, plan request.Plan, req stretto.ModelReq
 	usage.ID = s.usageID()
 	last, recordErr := s.recorder.close()
 	if err = cmp.Or(recordErr, err); err == nil && s.empty() {
-		err = &replyError{text: modelName(s.llm) + ": the reply is empty", retryable: true}
+		err = &replyError{text: s.model.Name + ": the reply is empty", retryable: true}
 	}
 	if err == nil {
 		stored.Counted(req, usage.Usage)
@@ -160,7 +160,7 @@ func (s *reply) seal(ctx context.Context, part stretto.Part) error {
 
 // unusable is a reply that asking again would not mend.
 func (s *reply) unusable(format string, args ...any) error {
-	return &replyError{text: modelName(s.llm) + ": " + fmt.Sprintf(format, args...)}
+	return &replyError{text: s.model.Name + ": " + fmt.Sprintf(format, args...)}
 }
 
 // replyError is a fault in a reply, which says nothing of the request or of the vendor's health.

@@ -1,6 +1,7 @@
 package secret
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"reflect"
@@ -93,6 +94,9 @@ func heldBy[T any](holder T) *Set {
 	}
 	return nil
 }
+
+// UseModel is [Use] for a model that has been chosen but not asked.
+func UseModel(ctx context.Context, m stretto.Model) { Use(ctx, heldBy(m)) }
 
 // For returns the set for one step or call. It has the worker's credentials, those
 // of the agent and its kin, and those that any of them has used under the same scope.

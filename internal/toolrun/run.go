@@ -74,6 +74,7 @@ func (e *execution) run(ctx context.Context) (r engine.Result, ok bool) {
 		if e.tool.Result != nil {
 			return e.taskResult(ctx)
 		}
+		e.LearnKeys(ctx, e.agent)
 		r, err := e.tool.Run(ctx, call.Arguments)
 		r.Outcome = stretto.OutcomeOK
 		return engine.Result{Result: r}, err

@@ -21,6 +21,7 @@ import (
 	"github.com/stretto/stretto/internal/protocol"
 	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/internal/sqlstore"
+	models "github.com/stretto/stretto/model"
 	"github.com/stretto/stretto/model/openai"
 	st "github.com/stretto/stretto/strettotest"
 	"github.com/stretto/stretto/tools"
@@ -73,6 +74,9 @@ func TestACredentialIsBlankedOnlyForThoseWhomItConcerns(t *testing.T) {
 		{Name: "stranger", Model: model("none"), Tools: say},
 		{Name: "reader", Model: model("none"), Tools: []stretto.Tool{tools.ReadFile(root)}},
 		{Name: "routed", Model: router(func(req stretto.ModelRequest) stretto.Model { return byTenant[req.Messages[0].Text()] }), Tools: say},
+		{Name: "scoped", Tools: say, Model: models.ByScope(func(_ context.Context, scope stretto.Scope) (stretto.Model, error) {
+			return byTenant[scope["tenant"]], nil
+		})},
 	}
 	store := hosttest.Store(t)
 	first, second := hosttest.Host(t, store, "first", agents...), hosttest.Host(t, store, "second", agents...)
@@ -82,5 +86,7 @@ func TestACredentialIsBlankedOnlyForThoseWhomItConcerns(t *testing.T) {
 	assert.Equal(t, "password fallback-key tools-token * globex-key-2 variable-key *", resultOf(t, first, first, "routed", "acme"))
 	assert.Equal(t, "password fallback-key tools-token acme-key-1 * variable-key *", resultOf(t, first, first, "routed", "globex"))
 	assert.Equal(t, "password fallback-key tools-token acme-key-1 globex-key-2 variable-key *", resultOf(t, first, first, "stranger", "acme"))
+	assert.Contains(t, resultOf(t, first, second, "scoped", "acme"), "tools-token * globex-key-2")
+	assert.Contains(t, resultOf(t, first, second, "scoped", "globex"), "tools-token acme-key-1 *")
 	assert.Contains(t, resultOf(t, first, first, "reader", "acme"), "password fallback-key tools-token acme-key-1 globex-key-2 * *")
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/schema"
 	"github.com/stretto/stretto/internal/secret"
+	"github.com/stretto/stretto/internal/wrapped"
 	"github.com/stretto/stretto/model/internal/mend"
 	"github.com/stretto/stretto/model/internal/sse"
 )
@@ -67,6 +68,7 @@ func (m *Model) String() string { return m.Name }
 func (m *Model) Stream(ctx context.Context, req stretto.ModelRequest) iter.Seq2[stretto.Chunk, error] {
 	return func(yield func(stretto.Chunk, error) bool) {
 		ctx := secret.Use(ctx, m.Secrets)
+		wrapped.Announce(ctx, m.Name)
 		err := m.stream(ctx, req, yield)
 		switch {
 		case err == nil:
