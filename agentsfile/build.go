@@ -87,6 +87,8 @@ func (b *builder) giveTools(a *stretto.Agent, spec agentSpec) error {
 				servers = append(servers, name)
 			}
 			patterns[name] = append(patterns[name], pattern)
+		case w.value == webSearchName:
+			return faultf(w.node, "web_search needs an engine, as in tools: {web_search: {engine: brave}}")
 		default:
 			valid := b.toolNames()
 			for _, name := range b.spec.MCP.names() {

@@ -23,7 +23,8 @@ type check func(context.Context) error
 // Check reports, one to a line, what would keep the agents from working: a
 // missing key, a base_url that does not answer, a missing program or folder, an
 // MCP server that does not answer or lacks a tool that the file names. It
-// starts the MCP servers, but calls no model and no tool.
+// starts the MCP servers, but calls no model and no tool. A server that has a
+// connection for each scope is connected to if ctx has a [stretto.Caller] with its keys.
 func (f *File) Check(ctx context.Context) error {
 	results := make([]error, len(f.checks))
 	var running sync.WaitGroup
@@ -112,8 +113,12 @@ func (b *builder) checkFolder(key *yaml.Node, dir string) {
 	})
 }
 
+func (b *builder) checkAnswers(key *yaml.Node, what string, u *url.URL) {
+	b.addCheck(key, func(ctx context.Context) error { return reachable(ctx, what, u) })
+}
+
 // reachable takes any HTTP response as proof of a server. It sends no key.
-func reachable(ctx context.Context, provider string, base *url.URL) error {
+func reachable(ctx context.Context, what string, base *url.URL) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	origin := (&url.URL{Scheme: base.Scheme, Host: base.Host, Path: base.Path}).String()
@@ -124,7 +129,7 @@ func reachable(ctx context.Context, provider string, base *url.URL) error {
 	req.Close = true
 	resp, err := http.DefaultTransport.RoundTrip(req)
 	if err != nil {
-		return fmt.Errorf("provider %q does not answer at %s: %w", provider, origin, err)
+		return fmt.Errorf("%s does not answer at %s: %w", what, origin, err)
 	}
 	return resp.Body.Close()
 }

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"net/url"
+	"os/exec"
 	"path"
 	"slices"
 	"strings"
@@ -37,13 +40,22 @@ func (b *builder) addServers() error {
 				taken = append(taken, other+"_*")
 			}
 		}
-		remote, err := mcp.New(mcp.Options{
-			Name: e.name, Command: b.command(spec.Command), Dir: b.path(spec.Dir, b.dir), Env: spec.Env, URL: spec.URL, Headers: spec.Headers,
+		oauth, err := spec.OAuth.options()
+		if err != nil {
+			return err
+		}
+		opts := mcp.Options{
+			Name: e.name, Command: b.command(spec.Command), Dir: b.path(spec.Dir, b.dir), Env: spec.Env, URL: spec.URL, Headers: spec.Headers.shared,
+			OAuth: oauth, Per: slices.Compact(slices.Sorted(slices.Values(slices.Concat(spec.Per, spec.Headers.keys)))), MaxConnections: spec.MaxConnections,
 			TrustHints: spec.TrustHints, Policy: spec.applyTo, Taken: taken,
 			StartupWait: spec.StartupWait, ConnectTimeout: spec.ConnectTimeout, MaxResultBytes: maxResult,
-		})
+		}
+		if len(spec.Headers.each) > 0 {
+			opts.HeadersFor = spec.Headers.fill
+		}
+		remote, err := mcp.New(opts)
 		if err != nil {
-			return faultf(e.key, "%v", err)
+			return faultf(cmp.Or(spec.find("oauth"), e.key), "%v", err)
 		}
 		s := &server{Server: remote, name: e.name}
 		for _, t := range spec.Tools {
@@ -52,9 +64,28 @@ func (b *builder) addServers() error {
 			}
 		}
 		b.file.servers[e.name] = s
-		b.file.checks = append(b.file.checks, func(ctx context.Context) error { return s.check(ctx, b.name, e.key) })
+		b.file.checks = append(b.file.checks, func(ctx context.Context) error {
+			scope := stretto.CallerFrom(ctx).Scope
+			if !slices.ContainsFunc(opts.Per, func(key string) bool { return scope[key] == "" }) {
+				return s.check(ctx, b.name, e.key)
+			}
+			if err := b.checkUnconnected(ctx, e.name, spec); err != nil {
+				return locate(b.name, faultf(e.key, "%v", err))
+			}
+			return nil
+		})
 	}
 	return nil
+}
+
+// checkUnconnected is all that can be known of a server without a scope to connect for.
+func (b *builder) checkUnconnected(ctx context.Context, name string, spec mcpSpec) error {
+	if spec.URL == "" {
+		_, err := exec.LookPath(b.command(spec.Command)[0])
+		return err
+	}
+	u, _ := url.Parse(spec.URL) // it has been checked
+	return reachable(ctx, "MCP server "+quote(name), u)
 }
 
 func (b *builder) checkServer(spec mcpSpec) error {
@@ -63,10 +94,13 @@ func (b *builder) checkServer(spec mcpSpec) error {
 		return faultf(spec.key, "MCP server %s needs either a command or a url", quote(spec.key.Value))
 	}
 	if command != nil {
-		if key := spec.find("headers"); key != nil {
-			return faultf(key, "headers is for a server with a url; a command takes env")
+		if key := cmp.Or(spec.find("headers"), spec.find("oauth")); key != nil {
+			return faultf(key, "%s is for a server with a url; a command takes env", key.Value)
 		}
 		return needProgram(command, spec.Command)
+	}
+	if key := spec.find("oauth"); key != nil && slices.ContainsFunc(slices.Collect(maps.Keys(spec.Headers.each)), func(name string) bool { return strings.EqualFold(name, "Authorization") }) {
+		return faultf(key, "give a server either oauth or an Authorization header")
 	}
 	if key := cmp.Or(spec.find("env"), spec.find("dir")); key != nil {
 		return faultf(key, "%s is for a server with a command; a url takes headers", key.Value)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/secret"
+	models "github.com/stretto/stretto/model"
 	"github.com/stretto/stretto/model/anthropic"
 	"github.com/stretto/stretto/model/gemini"
 	"github.com/stretto/stretto/model/openai"
@@ -82,6 +83,11 @@ func (b *builder) addProviders() error {
 			return faultf(p.at("api"), "provider %s needs a base_url to go with api %s", quote(e.name), p.API)
 		case p.Dialect != "" && p.API != "openai-chat":
 			return faultf(p.at("dialect"), "dialect is only for api openai-chat")
+		case isScoped(p.APIKeyEnv):
+			var err error
+			if p.keys, err = readScopedVariable(p.at("api_key_env"), p.APIKeyEnv); err != nil {
+				return err
+			}
 		case p.APIKeyEnv != "" && !variableName.MatchString(p.APIKeyEnv):
 			return faultf(p.at("api_key_env"), "api_key_env is the name of an environment variable, such as LOCAL_KEY, and not the key itself")
 		}
@@ -90,7 +96,7 @@ func (b *builder) addProviders() error {
 			if err != nil {
 				return err
 			}
-			b.addCheck(key, func(ctx context.Context) error { return reachable(ctx, e.name, u) })
+			b.checkAnswers(key, "provider "+quote(e.name), u)
 		}
 		b.providers[e.name] = p
 	}
@@ -141,20 +147,32 @@ func (b *builder) model(spec modelSpec) (stretto.Model, error) {
 	if variable := p.missingKey(s.Headers); variable != "" {
 		return keyless{name + "/" + model, variable}, nil
 	}
-	key := os.Getenv(p.APIKeyEnv)
+	if p.keys == nil {
+		return p.adapter(name, model, os.Getenv(p.APIKeyEnv), s), nil
+	}
+	return models.ByScope(func(_ context.Context, scope stretto.Scope) (stretto.Model, error) {
+		key, err := p.keys.get(scope)
+		if err != nil {
+			return nil, &stretto.ModelError{Model: name + "/" + model, Message: "no API key: " + err.Error()}
+		}
+		return p.adapter(name, model, key, s), nil
+	}, models.ScopeOptions{Per: []string{p.keys.key}, Name: name + "/" + model}), nil
+}
+
+func (p providerSpec) adapter(name, model, key string, s settings) stretto.Model {
 	switch p.API {
 	case "anthropic":
 		return anthropic.New(model, anthropic.Options{
 			APIKey: key, BaseURL: p.BaseURL, Provider: name, DisableCache: s.Cache != nil && !*s.Cache,
 			MaxOutputTokens: s.MaxOutputTokens, Temperature: s.Temperature, TopP: s.TopP, Reasoning: s.Reasoning,
 			Headers: s.Headers, Body: s.Body, StallTimeout: s.StallTimeout,
-		}), nil
+		})
 	case "gemini":
 		return gemini.New(model, gemini.Options{
 			APIKey: key, BaseURL: p.BaseURL, Provider: name,
 			MaxOutputTokens: s.MaxOutputTokens, Temperature: s.Temperature, TopP: s.TopP, Reasoning: s.Reasoning,
 			Headers: s.Headers, Body: s.Body, StallTimeout: s.StallTimeout,
-		}), nil
+		})
 	}
 	opts := openai.Options{
 		APIKey: key, BaseURL: p.BaseURL, Provider: name, Dialect: openai.Dialect(p.Dialect), DisableCache: s.Cache != nil && !*s.Cache,
@@ -162,9 +180,9 @@ func (b *builder) model(spec modelSpec) (stretto.Model, error) {
 		Headers: s.Headers, Body: s.Body, StallTimeout: s.StallTimeout,
 	}
 	if p.API == "openai-chat" {
-		return openai.NewChat(model, opts), nil
+		return openai.NewChat(model, opts)
 	}
-	return openai.NewResponses(model, opts), nil
+	return openai.NewResponses(model, opts)
 }
 
 // over returns s with what it leaves out taken from base.
@@ -194,6 +212,8 @@ var authHeader = regexp.MustCompile(`(?i)auth|key|token`)
 func (p providerSpec) missingKey(h headers) string {
 	v := vendorOf(p.API)
 	switch {
+	case p.keys != nil && len(p.keys.values) > 0:
+		return ""
 	case p.APIKeyEnv != "" && !anySet([]string{p.APIKeyEnv}):
 		return p.APIKeyEnv
 	case p.APIKeyEnv != "", p.BaseURL != "", anySet(v.keys), anySet(v.keyless),

@@ -33,7 +33,7 @@ func describe(t reflect.Type, f field) dict {
 		return dict{"type": "string", "pattern": "^(" + pattern + ")$"}
 	case reflect.TypeFor[jsonSchema](), reflect.TypeFor[object]():
 		return dict{"type": "object"}
-	case reflect.TypeFor[headers](), reflect.TypeFor[variables]():
+	case reflect.TypeFor[headers](), reflect.TypeFor[scopedHeaders](), reflect.TypeFor[variables]():
 		return dict{"type": "object", "additionalProperties": dict{"type": []string{"string", "number", "boolean"}}}
 	case reflect.TypeFor[[]string]():
 		return dict{"type": "array", "minItems": 1, "items": dict{"type": []string{"string", "number", "boolean"}}}

@@ -27,9 +27,11 @@ type providerSpec struct {
 	source
 	API       string `json:"api" enum:"anthropic openai-chat openai-responses gemini" doc:"The wire format."`
 	BaseURL   string `json:"base_url" doc:"The server's address, as that vendor's own SDK takes it."`
-	APIKeyEnv string `json:"api_key_env" doc:"The environment variable that holds the key."`
+	APIKeyEnv string `json:"api_key_env" doc:"The environment variable that holds the key. KEY_{scope.tenant} names one for each tenant."`
 	Dialect   string `json:"dialect" enum:"generic openai mistral deepseek groq openrouter gemini" doc:"Whose rules an openai-chat server has, if that cannot be worked out."`
 	settings
+
+	keys *scopedVariable // if APIKeyEnv names one for each scope
 }
 
 type settings struct {
@@ -91,7 +93,7 @@ type toolSpec struct {
 	Activity         string        `json:"activity" doc:"A Temporal activity type."`
 	Workflow         string        `json:"workflow" doc:"A Temporal workflow type."`
 	External         bool          `json:"external" doc:"Wait for a client to post the result."`
-	Headers          headers       `json:"headers" doc:"For http. ${VAR} is read from the environment."`
+	Headers          headers       `json:"headers" doc:"For http and web_search. ${VAR} is read from the environment."`
 	Env              variables     `json:"env" doc:"For command and run_shell. ${VAR} is read from the environment."`
 	Dir              string        `json:"dir" doc:"The working directory of a command or run_shell, or the folder of use_skill."`
 	HeartbeatTimeout time.Duration `json:"heartbeat_timeout" doc:"For an activity that heartbeats."`
@@ -100,6 +102,7 @@ type toolSpec struct {
 	Shell            []string      `json:"shell" doc:"For run_shell: the program and arguments that the command is appended to."`
 	Allow            []word        `json:"allow" doc:"For fetch_url: hosts, addresses and CIDR ranges that may be fetched although they are not public."`
 	AllowPrivate     bool          `json:"allow_private" doc:"For fetch_url: let every address be fetched."`
+	searchSpec
 	policy
 }
 
@@ -117,7 +120,10 @@ type mcpSpec struct {
 	Dir            string        `json:"dir" doc:"The command's working directory."`
 	Env            variables     `json:"env" doc:"For command. ${VAR} is read from the environment."`
 	URL            string        `json:"url" doc:"A streamable HTTP endpoint."`
-	Headers        headers       `json:"headers" doc:"For url. ${VAR} is read from the environment."`
+	Headers        scopedHeaders `json:"headers" doc:"For url. ${VAR} and ${VAR_{scope.KEY}} are read from the environment, and {scope.KEY} from the scope."`
+	OAuth          *oauthSpec    `json:"oauth" doc:"For url: get tokens with OAuth. {} suits a server that lets clients register."`
+	Per            []string      `json:"per" doc:"Scope keys. Each combination of their values has its own connection and login."`
+	MaxConnections int           `json:"max_connections" doc:"How many scopes' connections a worker keeps."`
 	TrustHints     bool          `json:"trust_hints" doc:"Believe the server's read-only and idempotent annotations."`
 	StartupWait    time.Duration `json:"startup_wait" doc:"How long the first step waits for the server's tools."`
 	ConnectTimeout time.Duration `json:"connect_timeout" doc:"Bounds connecting and listing the tools."`

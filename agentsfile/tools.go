@@ -86,6 +86,9 @@ func (b *builder) addTools() error {
 	for name, kind := range existing {
 		b.tools[name] = b.maker(name, kind, toolSpec{})
 	}
+	if _, inGo := existing[webSearchName]; !inGo {
+		existing[webSearchName] = webSearch
+	}
 	for _, e := range b.spec.Tools {
 		kind, err := b.kindOf(e.name, e.spec, existing)
 		if err != nil {
@@ -172,7 +175,7 @@ func (b *builder) checkTool(name string, kind toolKind, s toolSpec) error {
 	}
 	b.checkFolder(s.find("root"), shared)
 	b.checkFolder(s.find("dir"), s.Dir)
-	return cmp.Or(b.checkCommand(s.find("command"), s.Command), b.checkCommand(s.find("shell"), s.Shell))
+	return cmp.Or(b.checkSearch(kind, s), b.checkCommand(s.find("command"), s.Command), b.checkCommand(s.find("shell"), s.Shell))
 }
 
 // command resolves a program that is given as a path. A bare name is left for PATH.

@@ -10,16 +10,18 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/cmd/stretto/internal/view"
 	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/internal/sqlstore"
 )
 
 func (a *app) checkCommand() *cobra.Command {
+	var scope stretto.Scope
 	cmd := a.command("check", "Validate the agents file and the connections, without calling a model or a tool",
 		"stretto check --agents agents.yaml",
 		func(ctx context.Context, _ []string) error {
-			ctx, cancel := context.WithTimeout(ctx, time.Minute)
+			ctx, cancel := context.WithTimeout(stretto.WithCaller(ctx, stretto.Caller{Scope: scope}), time.Minute)
 			defer cancel()
 			var faults []string
 			for _, c := range []struct {
@@ -40,6 +42,7 @@ func (a *app) checkCommand() *cobra.Command {
 			return nil
 		})
 	a.addAgentFlags(cmd)
+	addScopeFlag(cmd, &scope, "connect to MCP servers as this scope would")
 	return cmd
 }
 
@@ -47,6 +50,9 @@ func (a *app) checkAgents(ctx context.Context) (string, error) {
 	file, err := a.loadAgents()
 	if err != nil {
 		return "", err
+	}
+	if len(file.Servers()) > 0 {
+		_ = a.openLogins(ctx, file) // the store has a check of its own
 	}
 	return fmt.Sprintf("%s (%s)", strings.Join(agentNames(file), ", "), cmp.Or(a.Agents, "built in")), file.Check(ctx)
 }

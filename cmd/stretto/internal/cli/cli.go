@@ -128,7 +128,7 @@ Exit codes: 0 completed, 1 not completed, 2 bad usage or configuration.`,
 			a.conversationsCommand(), a.logCommand(), a.cancelCommand(), a.approvalsCommand(), a.approveCommand(), a.resultCommand(), a.tasksCommand(), a.scheduleCommand(),
 		}},
 		{"Look after the deployment:", []*cobra.Command{
-			a.notesCommand(), a.usageCommand(), a.followersCommand(), a.pruneCommand(), a.migrateCommand(), a.checkCommand(), versionCommand(),
+			a.notesCommand(), a.usageCommand(), a.followersCommand(), a.pruneCommand(), a.migrateCommand(), a.mcpCommand(), a.checkCommand(), versionCommand(),
 		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

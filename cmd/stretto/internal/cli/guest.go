@@ -150,6 +150,7 @@ func (a *app) visit(ctx context.Context, f guestFlags, brief bool) (g *guest, er
 	if g.Client, err = client.New(client.Options{Temporal: g.temporal.Client, Store: g.store, TaskQueue: g.queue}); err != nil || g.file == nil {
 		return g, err
 	}
+	a.keepLogins(g.file, g.store)
 	return g, g.startWorker(ctx)
 }
 
