@@ -22,6 +22,8 @@ func Narrow(scope stretto.Scope, per []string) stretto.Scope {
 	return narrow
 }
 
+func keyOf(scope stretto.Scope) string { return fmt.Sprintf("%q", scope) }
+
 // ErrClosed is the error of a Get after Close.
 var ErrClosed = errors.New("it has been closed")
 
@@ -60,7 +62,7 @@ var errGaveUp = errors.New("its maker gave up")
 // it. Callers that arrive during a build share it, and its error, which is not kept.
 func (p *Pool[V]) Get(ctx context.Context, scope stretto.Scope, fresh func(V) bool, build func() (V, error)) (_ V, release func(), _ error) {
 	for {
-		e, isNew, err := p.take(fmt.Sprintf("%q", scope))
+		e, isNew, err := p.take(keyOf(scope))
 		if err != nil {
 			return *new(V), nil, err
 		}
@@ -181,6 +183,15 @@ func (p *Pool[V]) end(e *entry[V]) {
 			p.End(e.value)
 		}
 	}()
+}
+
+// Drop forgets a scope's value, if there is one.
+func (p *Pool[V]) Drop(scope stretto.Scope) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if e := p.entries[keyOf(scope)]; e != nil {
+		p.drop(e)
+	}
 }
 
 // Close returns once every value has been released and has ended.

@@ -17,31 +17,41 @@ const codeRejectedByTransport = -32005
 
 var errNoResult = errors.New("its answer has no result")
 
+// call goes by its own caller, whichever scope's list the tool came from.
 func (s *Server) call(ctx context.Context, tool string, arguments json.RawMessage, read bool) (stretto.Result, error) {
 	if secret.From(ctx).Hold(s.secrets); len(s.opts.Command) > 0 {
 		secret.Local(ctx)
 	}
+	p, release, err := s.peerFor(ctx)
+	if err != nil {
+		return stretto.Result{}, s.wrap(fmt.Errorf("the call was not sent: %w", err))
+	}
+	defer release()
+	return p.call(ctx, tool, arguments, read)
+}
+
+func (p *peer) call(ctx context.Context, tool string, arguments json.RawMessage, read bool) (stretto.Result, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(s.life, cancel)()
+	defer context.AfterFunc(p.life, cancel)()
 
 	for retried := false; ; retried = true {
-		now, err := s.connected(ctx)
+		now, err := p.connected(ctx)
 		if err != nil {
-			return stretto.Result{}, s.wrap(fmt.Errorf("the call was not sent: %w", err))
+			return stretto.Result{}, p.wrap(fmt.Errorf("the call was not sent: %w", err))
 		}
 		c, d := now.conn, &delivery{read: read}
 		err = c.call(context.WithValue(ctx, deliveryKey{}, d), tool, arguments)
 		if raw := d.result.Load(); raw != nil {
-			return s.result(*raw)
+			return p.server.result(*raw)
 		} else if d.refused.Load() {
-			return stretto.Result{}, s.wrap(fmt.Errorf("the tool ran, but its result is %w", errTooManyValues))
+			return stretto.Result{}, p.wrap(fmt.Errorf("the tool ran, but its result is %w", errTooManyValues))
 		} else if err == nil {
 			err = errNoResult
 		}
 		answer, answered := errors.AsType[*jsonrpc.Error](err)
 		if answered && answer.Code != codeRejectedByTransport && !d.expired.Load() && d.begun.Load() {
-			return stretto.Result{}, s.wrap(answer)
+			return stretto.Result{}, p.wrap(answer)
 		}
 
 		if ctx.Err() != nil {
@@ -62,6 +72,6 @@ func (s *Server) call(ctx context.Context, tool string, arguments json.RawMessag
 		case !read:
 			err = fmt.Errorf("%w: the call was sent, but not answered: %w", stretto.ErrOutcomeUnknown, err)
 		}
-		return stretto.Result{}, s.wrap(err)
+		return stretto.Result{}, p.wrap(err)
 	}
 }

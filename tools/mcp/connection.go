@@ -37,11 +37,11 @@ type connection struct {
 }
 
 // connect gives c a session, and arranges for its end.
-func (s *Server) connect(ctx context.Context, c *connection) error {
+func (p *peer) connect(ctx context.Context, c *connection) error {
 	// Ending link cuts the transport, which the SDK cannot do to a hung peer.
 	link, cut := context.WithCancel(context.Background())
 	stop := context.AfterFunc(ctx, cut)
-	transport, err := s.transport(link, c)
+	transport, err := p.transport(link, c)
 	if err != nil {
 		cut()
 		return err
@@ -65,7 +65,7 @@ func (s *Server) connect(ctx context.Context, c *connection) error {
 		}
 		go func() { c.retire(errors.Join(errors.New("the connection was lost"), session.Wait())) }()
 		<-c.usable.Done()
-		defer context.AfterFunc(s.life, func() { time.AfterFunc(closeWait, cut) })()
+		defer context.AfterFunc(p.life, func() { time.AfterFunc(closeWait, cut) })()
 		session.Close()
 	}()
 	select {
@@ -116,6 +116,9 @@ func (c *connection) progress(_ context.Context, req *sdk.ProgressNotificationCl
 
 // explain puts a connection's failure in one line, with the server's last words.
 func (c *connection) explain(err error) error {
+	if unauthorized, ok := errors.AsType[authError](err); ok {
+		return unauthorized
+	}
 	reason := err.Error()
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):

@@ -134,3 +134,11 @@ func run(t *testing.T, tool stretto.Tool, arguments string) stretto.Result {
 	require.NoError(t, err)
 	return res
 }
+
+func stateOf(t *testing.T, s *Server) state {
+	p, release, err := s.peerFor(t.Context())
+	require.NoError(t, err)
+	defer release()
+	now, _ := p.use()
+	return now
+}

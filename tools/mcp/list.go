@@ -35,21 +35,23 @@ type listed struct {
 
 // list fetches every page of the server's tools. They are ordered by name, which
 // keeps the vendor's prompt cache warm however the server orders them.
-func (s *Server) list(ctx context.Context, c *connection) ([]listed, error) {
+func (p *peer) list(ctx context.Context, c *connection) ([]listed, error) {
 	remotes, err := c.list(ctx)
 	if err != nil {
 		return nil, err
 	}
+	s, secrets := p.server, secret.From(p.life).Values()
 	instructions := strings.TrimSpace(c.session.InitializeResult().Instructions)
 	if instructions != "" {
 		instructions = fmt.Sprintf("\n\nThe server of all the %s_* tools gives these instructions for them:\n%s",
-			s.opts.Name, text.Clip(secret.From(s.life).Values().Blank(instructions), maxInstructions))
+			s.opts.Name, text.Clip(secrets.Blank(instructions), maxInstructions))
 	}
 	tools := []listed{}
 	for _, remote := range remotes {
+		remote.Description = secrets.Blank(remote.Description)
 		tool, err := s.adapt(remote)
 		if err != nil {
-			s.warn("Leaving out a tool of the MCP server", err)
+			p.warn("Leaving out a tool of the MCP server", err)
 			continue
 		}
 		tools = append(tools, listed{tool, remote.Name, instructions})

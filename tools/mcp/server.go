@@ -18,10 +18,12 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/pool"
+	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/tools/internal/wire"
 )
@@ -42,6 +44,19 @@ type Options struct {
 	// URL is a streamable HTTP endpoint. Headers go with each request to it.
 	URL     string
 	Headers map[string]string
+	// OAuth, if set, has each request carry an access token.
+	OAuth *OAuth
+
+	// Per names keys of a conversation's scope. Each combination of their values has
+	// its own connection or process, tools and login; a scope that lacks one has none.
+	Per []string
+	// HeadersFor, if set, gives a scope headers to lay over Headers. It is asked at
+	// each step and call, with the pairs that Per names. Without Per it is given
+	// them all, and only equal scopes share a connection.
+	HeadersFor func(ctx context.Context, scope stretto.Scope) (map[string]string, error)
+	// MaxConnections is how many scopes' connections are kept. The longest idle is
+	// closed to make room, and none that is in use. Zero means 256.
+	MaxConnections int
 
 	// TrustHints believes the server's read-only and idempotent annotations.
 	// Otherwise all its tools are writes.
@@ -68,25 +83,18 @@ type Options struct {
 // Server is a [stretto.Toolset] of all of one MCP server's tools. It connects
 // when first used, and may be shared by agents.
 type Server struct {
-	opts    Options
-	secrets *secret.Set
-	life    context.Context
-	end     context.CancelFunc
-	demand  chan struct{} // a call is waiting: reconnect without the back-off
-	wg      sync.WaitGroup
-
-	mu      sync.Mutex
-	started time.Time
-	state   state
+	opts Options
+	// secrets are those that all scopes share.
+	secrets   *secret.Set
+	life      context.Context
+	end       context.CancelFunc
+	peers     pool.Pool[*peer]
+	store     atomic.Pointer[sqlstore.Store]
+	claimLife time.Duration
 }
 
-// state is replaced whole each time that the server is listed or fails.
-type state struct {
-	conn  *connection // nil while there is none
-	tools []listed    // the last known; nil until the first list
-	err   error       // why the last attempt failed
-	next  chan struct{}
-}
+// maxIdle is how long a scope's connection is kept without being used.
+const maxIdle = 30 * time.Minute
 
 // New checks opts and returns a Server, without connecting.
 func New(opts Options) (*Server, error) {
@@ -96,9 +104,17 @@ func New(opts Options) (*Server, error) {
 	opts.StartupWait = cmp.Or(opts.StartupWait, 5*time.Second)
 	opts.ConnectTimeout = cmp.Or(opts.ConnectTimeout, time.Minute)
 	opts.MaxResultBytes = cmp.Or(opts.MaxResultBytes, stretto.DefaultLimits().MaxResultBytes)
-	s := &Server{opts: opts, demand: make(chan struct{}, 1), state: state{next: make(chan struct{})}}
-	s.secrets = secret.New(slices.Concat(secret.Among(opts.Headers), secret.Among(opts.Env), wire.URLSecrets(opts.URL))...)
-	s.life, s.end = context.WithCancel(secret.Use(context.Background(), s.secrets))
+	secrets := slices.Concat(secret.Among(opts.Headers), secret.Among(opts.Env), wire.URLSecrets(opts.URL))
+	if opts.OAuth != nil {
+		opts.OAuth = new(*opts.OAuth)
+		secrets = append(secrets, opts.OAuth.ClientSecret, opts.OAuth.PrivateKey)
+	}
+	s := &Server{opts: opts, secrets: secret.New(secrets...), claimLife: claimLife}
+	s.life, s.end = context.WithCancel(context.Background())
+	s.peers.Max, s.peers.End = cmp.Or(opts.MaxConnections, 256), (*peer).close
+	if s.scoped() {
+		s.peers.MaxIdle = maxIdle
+	}
 	return s, nil
 }
 
@@ -108,15 +124,28 @@ func (o Options) validate() error {
 		return errors.New("a name is 1 to 32 letters, digits, _ or -, and starts with a letter or _")
 	case (len(o.Command) == 0) == (o.URL == ""):
 		return errors.New("give it either a command or a URL")
-	case o.StartupWait < 0 || o.ConnectTimeout < 0 || o.MaxResultBytes < 0:
+	case o.StartupWait < 0 || o.ConnectTimeout < 0 || o.MaxResultBytes < 0 || o.MaxConnections < 0:
 		return errors.New("a limit is negative")
-	case o.URL == "":
+	case slices.Contains(o.Per, ""):
+		return errors.New("a key in per is empty")
+	case o.URL == "" && (o.OAuth != nil || o.HeadersFor != nil):
+		return errors.New("OAuth and headers are for a server with a URL")
+	case o.URL != "" && !isHTTP(o.URL):
+		return errors.New("the URL must start with http:// or https://")
+	case o.OAuth == nil:
 		return nil
 	}
-	if u, err := url.Parse(o.URL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return errors.New("the URL must start with http:// or https://")
+	for name := range o.Headers {
+		if strings.EqualFold(name, "Authorization") {
+			return errors.New("give it either OAuth or an Authorization header")
+		}
 	}
-	return nil
+	return o.OAuth.validate()
+}
+
+func isHTTP(raw string) bool {
+	u, err := url.Parse(raw)
+	return err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https")
 }
 
 // Tools returns the last known tools, ordered by name. It waits only at first
@@ -136,18 +165,17 @@ type selection struct {
 func (sel selection) Tools(ctx context.Context) ([]stretto.Tool, error) {
 	s := sel.server
 	secret.Use(ctx, s.secrets)
-	now, started := s.use()
-	if now.tools == nil && now.err == nil {
-		ctx, cancel := context.WithDeadline(ctx, started.Add(s.opts.StartupWait))
-		defer cancel()
-		_ = s.await(ctx, now) // the state says how it went
-		now, _ = s.use()
+	p, release, err := s.peerFor(ctx)
+	if err != nil {
+		return nil, s.wrap(err)
 	}
-	if now.tools == nil {
-		return nil, s.wrap(cmp.Or(now.err, ctx.Err(), errors.New("it has not answered yet")))
+	defer release()
+	known, err := p.tools(ctx)
+	if err != nil {
+		return nil, p.wrap(err)
 	}
 	var tools []stretto.Tool
-	for _, t := range now.tools {
+	for _, t := range known {
 		if !matchAny(sel.patterns, t.remote) {
 			continue
 		}
@@ -159,11 +187,17 @@ func (sel selection) Tools(ctx context.Context) ([]stretto.Tool, error) {
 	return tools, nil
 }
 
-// Check waits for a connection, and returns the server's own names for its tools.
+// Check waits for a connection, and returns the server's own names for its
+// tools. As for Tools, the scope is that of [stretto.CallerFrom].
 func (s *Server) Check(ctx context.Context) ([]string, error) {
-	now, err := s.connected(ctx)
+	p, release, err := s.peerFor(ctx)
 	if err != nil {
 		return nil, s.wrap(err)
+	}
+	defer release()
+	now, err := p.connected(ctx)
+	if err != nil {
+		return nil, p.wrap(err)
 	}
 	var names []string
 	for _, t := range now.tools {
@@ -173,83 +207,14 @@ func (s *Server) Check(ctx context.Context) ([]string, error) {
 	return names, nil
 }
 
-// Close ends the calls in flight, the connection and the server's process.
+// Close ends the calls in flight, the connections and the server's processes.
 func (s *Server) Close() error {
-	s.mu.Lock()
 	s.end()
-	s.mu.Unlock()
-	s.wg.Wait()
+	s.peers.Close()
 	s.secrets.Release()
 	return nil
 }
 
-var errClosed = errors.New("it has been closed")
-
-// use returns the current state and the time of first use, which starts the supervisor.
-func (s *Server) use() (state, time.Time) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.life.Err() != nil {
-		return state{err: errClosed}, s.started
-	}
-	if s.started.IsZero() {
-		s.started = time.Now()
-		s.wg.Go(s.supervise)
-	}
-	return s.state, s.started
-}
-
-// await returns once old has been replaced.
-func (s *Server) await(ctx context.Context, old state) error {
-	select {
-	case <-old.next:
-		return nil
-	case <-s.life.Done():
-		return errClosed
-	case <-ctx.Done():
-		return fmt.Errorf("it has not answered: %w", ctx.Err())
-	}
-}
-
-// connected returns a state with a live connection, or the error of the next
-// attempt to make one.
-func (s *Server) connected(ctx context.Context) (state, error) {
-	for waits := 0; ; waits++ {
-		now, _ := s.use()
-		if now.conn != nil && now.conn.usable.Err() == nil {
-			return now, nil
-		}
-		if waits > 0 && now.err != nil || waits == 3 {
-			return now, cmp.Or(now.err, errors.New("it keeps closing the connection"))
-		}
-		signal(s.demand)
-		if err := s.await(ctx, now); err != nil {
-			return now, err
-		}
-	}
-}
-
-func (s *Server) publish(conn *connection, tools []listed, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err != nil {
-		tools = s.state.tools
-	}
-	close(s.state.next)
-	s.state = state{conn: conn, tools: tools, err: err, next: make(chan struct{})}
-}
-
 func (s *Server) wrap(err error) error {
 	return s.secrets.Hide(fmt.Errorf("MCP server %q: %w", s.opts.Name, err))
-}
-
-func (s *Server) warn(message string, err error) {
-	cmp.Or(s.opts.Logger, slog.Default()).Warn(message, "server", s.opts.Name, "error", secret.From(s.life).Scrub(err.Error()))
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

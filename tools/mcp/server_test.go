@@ -83,7 +83,7 @@ func TestAChangedListIsFetched(t *testing.T) {
 	remote := newRemote()
 	s := open(t, Options{URL: host(t, remote).URL})
 	require.Len(t, toolsOf(t, s), 1)
-	before, _ := s.use()
+	before := stateOf(t, s)
 	add(remote, "new", nil, echo)
 	<-before.next
 	assert.Contains(t, toolsOf(t, s), "s_new")

@@ -23,14 +23,14 @@ const maxStrayLines = 100
 
 // start runs the server's command. The SDK's own CommandTransport would leave
 // its descendants running, as npx's are.
-func (s *Server) start(link context.Context, stderr io.Writer, maxMessage int) (sdk.Transport, error) {
+func (p *peer) start(link context.Context, stderr io.Writer, maxMessage int) (sdk.Transport, error) {
 	// Not StdoutPipe, which Wait closes with the last messages unread.
 	stdout, w, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	defer w.Close()
-	cmd := proc.Command(secret.With(link, secret.From(s.life)), s.opts.Command, s.opts.Dir, s.opts.Env)
+	cmd := proc.Command(secret.With(link, secret.From(p.life)), p.server.opts.Command, p.server.opts.Dir, p.server.opts.Env)
 	cmd.Stdout, cmd.Stderr = w, stderr
 	stdin, err := cmd.StdinPipe()
 	var exited <-chan error
@@ -41,14 +41,14 @@ func (s *Server) start(link context.Context, stderr io.Writer, maxMessage int) (
 		stdout.Close()
 		return nil, err
 	}
-	s.wg.Go(func() { <-exited })
+	p.wg.Go(func() { <-exited })
 	context.AfterFunc(link, func() { stdout.Close() })
 	strays := 0
 	messages := &messageReader{lines: bufio.NewReader(stdout), limit: maxMessage, skip: func(line []byte) {
-		said := text.Clip(secret.From(s.life).Scrub(string(line)), 1<<10)
+		said := text.Clip(secret.From(p.life).Scrub(string(line)), 1<<10)
 		fmt.Fprintln(stderr, said)
 		if strays++; strays <= maxStrayLines {
-			s.warn("Skipping output of the MCP server that is not a message", errors.New(said))
+			p.warn("Skipping output of the MCP server that is not a message", errors.New(said))
 		}
 	}}
 	conn, err := (&sdk.IOTransport{Reader: io.NopCloser(messages), Writer: stdin, MaxLineLength: maxMessage}).Connect(link)

@@ -17,51 +17,59 @@ const (
 	maxMisses = 3
 )
 
-// supervise keeps a connection and the list of tools until the Server is closed.
-func (s *Server) supervise() {
+// supervise keeps a connection and the list of tools until the peer is closed.
+func (p *peer) supervise() {
 	for backoff := minBackoff; ; backoff = min(2*backoff, maxBackoff) {
 		began := time.Now()
-		err := s.serve()
-		if s.life.Err() != nil {
+		err := p.serve()
+		if p.life.Err() != nil {
 			return
 		}
-		if time.Since(began) > s.opts.ConnectTimeout+maxBackoff {
+		if time.Since(began) > p.server.opts.ConnectTimeout+maxBackoff {
 			backoff = minBackoff // it had been working
 		}
 		if backoff < maxBackoff {
-			s.warn("No connection to the MCP server; retrying", err)
+			p.warn("No connection to the MCP server; retrying", err)
 		}
 		select {
-		case <-s.life.Done():
+		case <-p.life.Done():
 			return
-		case <-s.demand:
+		case <-p.demand:
 		case <-time.After(backoff):
 		}
 	}
 }
 
-// serve makes one connection, and returns when it is of no more use.
-func (s *Server) serve() error {
+// open connects and lists the tools. The connection must be retired, even after an error.
+func (p *peer) open() (*connection, []listed, error) {
 	c := &connection{relist: make(chan struct{}, 1), calls: map[string]stretto.Call{}}
-	c.usable, c.retire = context.WithCancelCause(s.life)
-	defer c.retire(errClosed)
-	ctx, cancel := context.WithTimeout(s.life, s.opts.ConnectTimeout)
+	c.usable, c.retire = context.WithCancelCause(p.life)
+	ctx, cancel := context.WithTimeout(p.life, p.server.opts.ConnectTimeout)
 	defer cancel()
-	err := s.connect(ctx, c)
+	err := p.connect(ctx, c)
 	var tools []listed
 	if err == nil {
-		tools, err = s.list(ctx, c)
-	}
-	select {
-	case <-s.demand: // this attempt answers it
-	default:
+		tools, err = p.list(ctx, c)
 	}
 	if err != nil {
 		err = c.explain(err)
-		s.publish(nil, nil, err)
+	}
+	return c, tools, err
+}
+
+// serve makes one connection, and returns when it is of no more use.
+func (p *peer) serve() error {
+	c, tools, err := p.open()
+	defer c.retire(errClosed)
+	select {
+	case <-p.demand: // this attempt answers it
+	default:
+	}
+	if err != nil {
+		p.publish(nil, nil, err)
 		return err
 	}
-	s.publish(c, tools, nil)
+	p.publish(c, tools, nil)
 
 	for misses := 0; ; {
 		select {
@@ -70,12 +78,12 @@ func (s *Server) serve() error {
 		case <-c.relist:
 		case <-time.After(relistPeriod):
 		}
-		ctx, cancel := context.WithTimeout(c.usable, s.opts.ConnectTimeout)
-		tools, err := s.list(ctx, c)
+		ctx, cancel := context.WithTimeout(c.usable, p.server.opts.ConnectTimeout)
+		tools, err := p.list(ctx, c)
 		cancel()
 		if err == nil {
 			misses = 0
-			s.publish(c, tools, nil)
+			p.publish(c, tools, nil)
 		} else if misses++; misses == maxMisses || c.idle() {
 			c.retire(err)
 		} else {

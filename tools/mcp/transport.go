@@ -70,32 +70,39 @@ func deliveryOf(ctx context.Context) *delivery {
 }
 
 // transport returns a transport that lasts no longer than link. Close waits until nothing is left of it.
-func (s *Server) transport(link context.Context, c *connection) (sdk.Transport, error) {
+func (p *peer) transport(link context.Context, c *connection) (sdk.Transport, error) {
 	// A result often comes twice, as text and structured, and grows when encoded.
-	maxMessage := 3*s.opts.MaxResultBytes + 16<<20
-	if s.opts.URL == "" {
-		return s.start(link, &c.stderr, maxMessage)
+	maxMessage := 3*p.server.opts.MaxResultBytes + 16<<20
+	if p.server.opts.URL == "" {
+		return p.start(link, &c.stderr, maxMessage)
 	}
-	endpoint, err := url.Parse(s.opts.URL)
+	endpoint, err := url.Parse(p.server.opts.URL)
 	if err != nil {
 		return nil, err
 	}
-	s.wg.Go(func() { <-link.Done() })
+	p.wg.Go(func() { <-link.Done() })
 	// The SDK quotes its URL in errors, so it is not given the parts that may be secret.
 	shown := url.URL{Scheme: endpoint.Scheme, Host: endpoint.Host, Path: "/"}
-	client := &http.Client{Transport: &roundTripper{link, endpoint, s.opts.Headers, maxMessage}}
+	client := &http.Client{Transport: &roundTripper{link, endpoint, p, maxMessage}}
 	return &sdk.StreamableClientTransport{Endpoint: shown.String(), HTTPClient: client, MaxEventSize: maxMessage}, nil
 }
 
 type roundTripper struct {
 	link       context.Context
 	endpoint   *url.URL
-	headers    map[string]string
+	peer *peer
 	maxMessage int
 }
 
 func (t *roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
 	d := deliveryOf(req.Context())
+	if t.peer.auth == nil {
+		return t.send(req, d, "")
+	}
+	return t.peer.auth.send(req, func(req *http.Request, token string) (*http.Response, error) { return t.send(req, d, token) })
+}
+
+func (t *roundTripper) send(req *http.Request, d *delivery, token string) (*http.Response, error) {
 	ctx, cancel := context.WithCancel(req.Context())
 	stop := context.AfterFunc(t.link, cancel)
 	release := func() { stop(); cancel() }
@@ -104,8 +111,13 @@ func (t *roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
 	if password, ok := t.endpoint.User.Password(); ok {
 		req.SetBasicAuth(t.endpoint.User.Username(), password)
 	}
-	for name, value := range t.headers {
-		req.Header.Set(name, value)
+	for _, headers := range []map[string]string{t.peer.server.opts.Headers, t.peer.ownHeaders()} {
+		for name, value := range headers {
+			req.Header.Set(name, value)
+		}
+	}
+	if token != "" {
+		req.Header.Set("Authorization", "Bearer "+token)
 	}
 	transport := wire.Pooled
 	if !d.read {
