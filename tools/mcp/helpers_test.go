@@ -28,6 +28,8 @@ func TestMain(m *testing.M) {
 		os.Exit(m.Run())
 	case "silent":
 		time.Sleep(time.Hour)
+	case "conformance":
+		os.Exit(conformanceClient(os.Args[len(os.Args)-1]))
 	case "raw":
 		answerOnStdio()
 		return

@@ -71,7 +71,7 @@ func (c *connection) list(ctx context.Context) (tools []remoteTool, _ error) {
 	pages := map[string]json.RawMessage{}
 	for cursor := ""; pages[cursor] == nil; {
 		d := &delivery{read: true}
-		_, err := c.session.ListTools(context.WithValue(ctx, deliveryKey{}, d), &sdk.ListToolsParams{Cursor: cursor})
+		read, err := c.session.ListTools(context.WithValue(ctx, deliveryKey{}, d), &sdk.ListToolsParams{Cursor: cursor})
 		if raw := d.result.Load(); raw != nil {
 			pages[cursor] = *raw
 		} else if pages[cursor] = c.pages[cursor]; err != nil || pages[cursor] == nil { // the SDK does not ask again for a page that is fresh
@@ -84,6 +84,13 @@ func (c *connection) list(ctx context.Context) (tools []remoteTool, _ error) {
 		// A field of the wrong type is left empty, and the rest is read.
 		if err := json.Unmarshal(pages[cursor], &page); err != nil && page.Tools == nil {
 			return nil, fmt.Errorf("its list of tools cannot be read: %w", err)
+		}
+		if read != nil { // the SDK leaves out a tool whose arguments cannot go in the headers that it names
+			kept := map[string]bool{}
+			for _, t := range read.Tools {
+				kept[t.Name] = true
+			}
+			page.Tools = slices.DeleteFunc(page.Tools, func(t remoteTool) bool { return !kept[t.Name] })
 		}
 		if tools, cursor = append(tools, page.Tools...), page.NextCursor; max(len(tools), len(pages)) > maxTools {
 			return nil, fmt.Errorf("it lists more than %d tools", maxTools)

@@ -209,7 +209,9 @@ func (e *exchanges) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-func (e *exchanges) client() *http.Client { return &http.Client{Transport: e, Timeout: exchangeTimeout} }
+func (e *exchanges) client() *http.Client {
+	return &http.Client{Transport: e, Timeout: exchangeTimeout}
+}
 
 // exchanging returns a context for package oauth2.
 func exchanging(ctx context.Context) context.Context {
@@ -234,4 +236,6 @@ func dueAt(t *oauth2.Token) time.Time {
 
 func isDue(at time.Time) bool { return !at.IsZero() && time.Now().After(at) }
 
-func union(a, b []string) []string { return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b)))) }
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}

@@ -23,8 +23,8 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/pool"
-	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/internal/secret"
+	"github.com/stretto/stretto/internal/sqlstore"
 	"github.com/stretto/stretto/tools/internal/wire"
 )
 

@@ -218,8 +218,7 @@ func TestAHungSessionIsReplaced(t *testing.T) {
 	site, handler := host(t, nil), streamable(newRemote())
 	site.serve(handler)
 	s := open(t, Options{URL: site.URL, ConnectTimeout: time.Second})
-	hung, err := s.connected(t.Context())
-	require.NoError(t, err)
+	hung := stateOf(t, s)
 	ctx, cancel := context.WithCancel(t.Context())
 	site.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Mcp-Session-Id") != hung.conn.session.ID() {

@@ -90,7 +90,7 @@ func (p *peer) transport(link context.Context, c *connection) (sdk.Transport, er
 type roundTripper struct {
 	link       context.Context
 	endpoint   *url.URL
-	peer *peer
+	peer       *peer
 	maxMessage int
 }
 
