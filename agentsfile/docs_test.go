@@ -22,7 +22,7 @@ func TestTheManualsFilesParse(t *testing.T) {
 	for _, name := range []string{"BILLING_TOKEN", "REGISTRY_TOKEN", "TRACKER_TOKEN"} {
 		t.Setenv(name, "example-token")
 	}
-	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(page(t, "agents-file.md")+page(t, "builtin-tools.md"), -1)
+	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(page(t, "agents-file.md")+page(t, "builtin-tools.md")+page(t, "mcp.md")+page(t, "models.md"), -1)
 	require.NotEmpty(t, blocks)
 	for _, block := range blocks {
 		parsed(t, block[1], Options{})
@@ -31,7 +31,7 @@ func TestTheManualsFilesParse(t *testing.T) {
 
 func TestTheManualNamesEveryKey(t *testing.T) {
 	reference := page(t, "agents-file.md")
-	for _, spec := range []any{providerSpec{}, agentSpec{}, toolSpec{}, retrySpec{}, mcpSpec{}, webhookSpec{}, stretto.Limits{}, stretto.SubagentLimits{}} {
+	for _, spec := range []any{providerSpec{}, agentSpec{}, toolSpec{}, retrySpec{}, mcpSpec{}, oauthSpec{}, webhookSpec{}, stretto.Limits{}, stretto.SubagentLimits{}} {
 		for _, f := range fieldsOf(reflect.TypeOf(spec)) {
 			assert.True(t, regexp.MustCompile("`"+f.name+"[`:]").MatchString(reference), f.name)
 		}

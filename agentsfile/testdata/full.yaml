@@ -45,6 +45,7 @@ tools:
     workflow: Deploy
   ask:
     external: true
+  web_search: {engine: searxng, url: "http://127.0.0.1:8888", max_results: 5}
   run_shell:
     approval: false
 mcp:
@@ -53,6 +54,12 @@ mcp:
     trust_hints: true
     tools:
       write_*: {approval: true}
+  calendar:
+    url: http://127.0.0.1:9001/mcp
+    headers: {X-Tenant: "{scope.tenant}"}
+    oauth: {grant: authorization_code, client_id: stretto, scopes: [read], redirect_url: "http://127.0.0.1:8765/callback"}
+    per: [user]
+    max_connections: 64
 agents:
   assistant:
     <<: *thrifty

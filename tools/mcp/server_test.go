@@ -218,6 +218,7 @@ func TestAHungSessionIsReplaced(t *testing.T) {
 	site, handler := host(t, nil), streamable(newRemote())
 	site.serve(handler)
 	s := open(t, Options{URL: site.URL, ConnectTimeout: time.Second})
+	toolsOf(t, s)
 	hung := stateOf(t, s)
 	ctx, cancel := context.WithCancel(t.Context())
 	site.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -228,7 +229,7 @@ func TestAHungSessionIsReplaced(t *testing.T) {
 		cancel()
 		hang(w, r)
 	}))
-	_, err = toolsOf(t, s)["s_echo"].Run(ctx, noArguments)
+	_, err := toolsOf(t, s)["s_echo"].Run(ctx, noArguments)
 	require.ErrorIs(t, err, context.Canceled)
 	<-hung.next
 	assert.Equal(t, "echo{}", run(t, toolsOf(t, s)["s_echo"], "{}").Text)
