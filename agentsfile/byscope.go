@@ -79,6 +79,9 @@ type scopedHeaders struct {
 
 type headerPiece func(stretto.Scope) (string, error)
 
+// plainReference is no slip for {scope.KEY}, even as ${SCOPE}.
+var plainReference = regexp.MustCompile(`\$\{\w+(:-[^{}]*)?\}`)
+
 var scopedPart = regexp.MustCompile(`\$\$\{|\$\{[^{}]*\{scope\.[^{}]*\}[^{}]*\}|\$\{[^{}]*\}|\{scope\.[^{}\s]+\}`)
 
 func (h *scopedHeaders) decode(key, n *yaml.Node, f field) error {
@@ -87,7 +90,7 @@ func (h *scopedHeaders) decode(key, n *yaml.Node, f field) error {
 	plain.Content = slices.Clone(n.Content)
 	for i := 1; n.Kind == yaml.MappingNode && i < len(n.Content); i += 2 {
 		value := *n.Content[i]
-		keys, err := scoped.Keys(strings.ReplaceAll(value.Value, "${SCOPE", ""))
+		keys, err := scoped.Keys(plainReference.ReplaceAllString(value.Value, ""))
 		if err != nil {
 			return faultf(&value, "%v", err)
 		}
