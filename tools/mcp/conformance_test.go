@@ -29,9 +29,12 @@ var unsupported = []string{
 	"auth/dpop", "auth/dpop-nonce", "auth/enterprise-managed-authorization", "auth/wif-jwt-bearer",
 }
 
-// The suite's servers would listen on every interface.
+// The suite's servers would listen on every interface. It reads their ports at
+// once, so looking up the address must not wait.
 const onLoopback = `import net from "node:net"
-const listen = net.Server.prototype.listen
+import dns from "node:dns"
+const listen = net.Server.prototype.listen, lookup = dns.lookup
+dns.lookup = (host, options, done) => host === "127.0.0.1" && options.all ? done(null, [{ address: host, family: 4 }]) : lookup(host, options, done)
 net.Server.prototype.listen = function (port, ...rest) { return listen.call(this, port, "127.0.0.1", ...rest) }`
 
 // TestTheOfficialClientConformanceSuite logs the score for each revision of the protocol.
