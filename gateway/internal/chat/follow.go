@@ -1,0 +1,247 @@
+package chat
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/engine"
+)
+
+const (
+	readAhead  = 64
+	flushBytes = 32 << 10
+	// Calls that start together ask within moments of each other, and are put to the client together.
+	gather = 20 * time.Millisecond
+)
+
+// Stream is a response of server-sent events.
+type Stream struct {
+	// Push writes and flushes, and reports whether the client took it all.
+	Push      func([]byte) bool
+	KeepAlive time.Duration
+
+	buffer bytes.Buffer
+	lost   bool
+}
+
+// Send adds an event whose data is v as JSON.
+func (s *Stream) Send(v any) { s.Data(Encode(v)) }
+
+// Data adds an event whose data is one line.
+func (s *Stream) Data(line []byte) {
+	s.buffer.WriteString("data: ")
+	s.buffer.Write(line)
+	if s.buffer.WriteString("\n\n"); s.buffer.Len() >= flushBytes {
+		s.Flush()
+	}
+}
+
+// Flush sends what has been added.
+func (s *Stream) Flush() {
+	s.lost = s.lost || s.buffer.Len() > 0 && !s.Push(s.buffer.Bytes())
+	s.buffer.Reset()
+}
+
+// Encode is v as one line of JSON. All that a protocol writes is plain data or checked JSON, so it cannot fail.
+func Encode(v any) []byte {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false) // or a page of markup would grow sixfold
+	_ = encoder.Encode(v)
+	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
+}
+
+func (s *Session) newView() *View { return &View{calls: map[string]*Call{}, more: &s.reader} }
+
+// fold reads the log as far as conv has seen it.
+func (s *Session) fold(conv stretto.Conversation) (*View, error) {
+	v := s.newView()
+	if conv.Seq == 0 {
+		return v, nil
+	}
+	for e, err := range s.agents.Events(s.ctx, s.id, 0) {
+		if err != nil {
+			return nil, err
+		}
+		if v.apply(s.caller.Sees(e)); e.Seq >= conv.Seq {
+			break
+		}
+	}
+	return v, nil
+}
+
+// History returns the whole conversation as it is now.
+func (s *Session) History() (*View, error) {
+	conv, err := s.agents.Conversation(s.ctx, s.id)
+	if err != nil {
+		return nil, err
+	}
+	v, err := s.fold(conv)
+	if err != nil {
+		return nil, err
+	}
+	s.whole = true
+	s.complete(v, nil)
+	return v, s.err
+}
+
+// Follow writes a turn's reply, until it is over or waits for the client. For turn
+// zero it writes the current reply and those queued behind it. If whole, the
+// writer is given a view of the conversation from its start. After an error, the writer has not ended.
+func (s *Session) Follow(turn int, whole bool, w Writer, out *Stream) error {
+	ctx, cancel := context.WithCancel(s.ctx)
+	defer cancel()
+	f := follower{Session: s, View: s.newView(), stream: out, onward: turn == 0}
+	f.out, f.whole = w, whole
+	conv, err := s.agents.Conversation(ctx, s.id)
+	if err != nil {
+		return err
+	}
+	events := s.agents.Events(ctx, s.id, 0)
+	if turn != 0 && !whole {
+		handle, err := s.agents.Turn(ctx, s.id, turn)
+		if err != nil {
+			return err
+		}
+		events = handle.EventsUntilSettled(ctx)
+	}
+	f.events = pump(ctx, events)
+	if err := f.open(conv, turn); err != nil {
+		return err
+	}
+	return f.run()
+}
+
+type arrival struct {
+	event stretto.Event
+	err   error
+}
+
+func pump(ctx context.Context, events iter.Seq2[stretto.Event, error]) <-chan arrival {
+	arrivals := make(chan arrival, readAhead)
+	go func() {
+		defer close(arrivals)
+		for e, err := range events {
+			select {
+			case arrivals <- arrival{e, err}:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return arrivals
+}
+
+type follower struct {
+	*Session
+	*View
+	events <-chan arrival
+	stream *Stream
+	onward bool // past the end of a reply, to the next
+	ended  bool // the events have
+}
+
+func (f *follower) take(a arrival, ok bool) {
+	switch {
+	case !ok:
+		f.ended = true
+		f.err = errors.Join(f.err, f.ctx.Err())
+	case a.err != nil:
+		f.err = a.err
+	default:
+		f.apply(f.caller.Sees(a.event))
+	}
+}
+
+func (f *follower) catchUp(seq int64, each func()) {
+	for f.seq < seq && !f.ended && f.err == nil {
+		a, ok := <-f.events
+		f.take(a, ok)
+		each()
+	}
+}
+
+// open folds what has happened so far, and shows the client the result in place of each event.
+func (f *follower) open(conv stretto.Conversation, turn int) error {
+	var target *Reply
+	f.catchUp(conv.Seq, func() {
+		// It is caught as it appears, since one that leaves the queue also leaves the view.
+		if n := len(f.Replies); n > 0 && f.Replies[n-1].Turn == turn {
+			target = f.Replies[n-1]
+		}
+	})
+	if conv.State == stretto.ConversationSettled {
+		f.settle()
+	}
+	switch _, kept := f.find(turn); {
+	case f.err != nil:
+		return f.err
+	case turn == 0 && len(f.Replies) == 0:
+		target = &Reply{over: true}
+	case turn == 0:
+		target = f.Replies[max(f.begun-1, 0)]
+	case target == nil || kept == nil && f.whole && len(target.Steps) > 0:
+		return engine.Errorf(stretto.ErrConflict, "turn %d is not a reply that the conversation still has; load it again", turn)
+	}
+	f.asking = f.asking || len(conv.Approvals)+len(conv.Results) > 0
+	f.show(target)
+	return f.err
+}
+
+func (f *follower) run() error {
+	keepAlive := time.NewTicker(f.stream.KeepAlive)
+	defer keepAlive.Stop()
+	var gathered <-chan time.Time
+	for f.err == nil && !f.stream.lost {
+		if f.shown.over || f.ended {
+			i, _ := f.find(f.shown.Turn)
+			if !f.onward || f.ended || i < 0 || i+1 == len(f.Replies) {
+				f.out.End(nil)
+				break
+			}
+			f.show(f.Replies[i+1])
+			continue
+		}
+		if gathered == nil && f.mayAsk() {
+			gathered = time.After(gather)
+		}
+		if len(f.events) == 0 {
+			f.stream.Flush()
+		}
+		select {
+		case a, ok := <-f.events:
+			f.take(a, ok)
+		case <-keepAlive.C:
+			f.stream.buffer.WriteString(": keep-alive\n\n")
+		case <-gathered:
+			gathered = nil
+			if asks := f.asks(); len(asks) > 0 && f.err == nil {
+				f.out.End(asks)
+				return nil
+			}
+		}
+	}
+	return f.err
+}
+
+func (f *follower) mayAsk() bool { return f.asking && f.shown == f.current() && !f.shown.over && f.stalled() }
+
+// asks returns what the client must answer for the reply to go on. Only the store knows all that
+// still waits: a subagent's result, for one, leaves no event in this log.
+func (f *follower) asks() []Ask {
+	conv, err := f.agents.Conversation(f.ctx, f.id)
+	if err != nil {
+		f.err = err
+		return nil
+	}
+	if f.catchUp(conv.Seq, func() {}); !f.mayAsk() {
+		return nil
+	}
+	f.asking = false
+	return f.theirs(pending(conv))
+}
