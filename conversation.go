@@ -71,6 +71,7 @@ type CallRecord struct {
 	// Outcome is empty until the call has really ended, in the background or not.
 	Outcome Outcome `json:"outcome,omitempty"`
 	Result  string  `json:"result"`
+	Media   []Part  `json:"media,omitempty"` // the images and PDFs that came with it
 
 	Attempts int       `json:"attempts,omitempty"` // how often a worker has begun it
 	Started  time.Time `json:"started,omitzero"`

@@ -75,11 +75,11 @@ func (c *Client) send(ctx context.Context, conversation, task string, m Message)
 	if m.Text != "" {
 		parts = append(parts, stretto.Part{Type: stretto.PartText, Text: m.Text})
 	}
-	r, err := sqlstore.Apply(ctx, c.db, engine.Accept{
+	r, err := sqlstore.Apply(ctx, c.db, command(engine.Accept{
 		Ref: c.db.Ref(conversation), Task: task, Queue: c.queue, Parts: append(parts, m.Parts...),
 		Agent: m.Agent, ID: m.ID, Mode: m.Mode, Scope: scope, Output: m.Output, Trace: observe.Inject(ctx), Header: header,
 		Sender: m.Sender, Tools: m.Tools, Existing: m.Existing,
-	})
+	}))
 	if err != nil {
 		return nil, err
 	}

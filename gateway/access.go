@@ -104,6 +104,7 @@ func (x *exchange) authorize(action Action, wish asked) (err error) {
 			return refuse(http.StatusServiceUnavailable, "the store is unavailable")
 		}
 	}
+	x.access = access
 	if x.who, err = x.opts.Authorize(x.r, access); err != nil {
 		if statusOf(err) != 0 {
 			return err

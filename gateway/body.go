@@ -51,6 +51,9 @@ func (x *exchange) contentLimit() (limit int, name string, _ error) {
 
 // decode reads exactly one JSON object into x.body, whatever the Content-Type.
 func (x *exchange) decode() error {
+	if body, ok := x.body.(history); ok {
+		return x.decodeHistory(body)
+	}
 	content, name, err := x.contentLimit()
 	if err != nil {
 		return err

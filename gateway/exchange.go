@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -23,6 +24,8 @@ type exchange struct {
 	query url.Values
 	body  any
 	who   Identity
+	// access is what the login was asked.
+	access Access
 	// scope is what the request has been cleared for: a message's scope, or the
 	// filter of a route that names no conversation.
 	scope stretto.Scope
@@ -37,6 +40,8 @@ type asked struct {
 	create bool // the conversation, if it is new
 	// id is the conversation's, on a route that has it in the body.
 	id string
+	// action, if set, takes the place of the route's.
+	action Action
 }
 
 // creator is a body that may create a conversation.
@@ -74,8 +79,8 @@ func (x *exchange) serve() error {
 	// for, and so that a slow body cannot outlast the conversation that was
 	// checked. A caller who is refused still learns nothing else.
 	wish, malformed := x.read(rt)
-	if err := x.authorize(rt.action, wish); err != nil {
-		return err
+	if err := x.authorize(cmp.Or(wish.action, rt.action), wish); err != nil {
+		return x.orNothing(rt.path, err)
 	}
 	if malformed != nil {
 		return malformed

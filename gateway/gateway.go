@@ -26,7 +26,8 @@ import (
 // under a loopback host name and never from another site's page.
 type Options struct {
 	// Authorize is asked once about each request, except those for /healthz, the
-	// OpenAPI description and the console's files. It must not read the body.
+	// OpenAPI description and the console's files. It must not read the body. A chat
+	// front end's request may do several things, and it is asked about each.
 	//
 	// An error refuses the request: with 401 if it wraps [ErrUnauthenticated],
 	// with that error's status if it wraps one of package stretto's, and

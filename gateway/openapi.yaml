@@ -373,6 +373,76 @@ paths:
           description: A page.
           content: {application/json: {schema: {$ref: "#/components/schemas/ApprovalList"}}}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/ai-sdk/chat:
+    post:
+      operationId: postChat
+      summary: For the AI SDK's useChat. Send, edit or regenerate a message, or answer a call, and stream the reply.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/ChatRequest"}}}
+      responses:
+        "200":
+          description: A UI message stream.
+          content: {text/event-stream: {schema: {type: string}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/ai-sdk/chat/{id}:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    get:
+      operationId: getChat
+      summary: Read a conversation as the AI SDK's UI messages.
+      responses:
+        "200":
+          description: The messages, the oldest first.
+          content: {application/json: {schema: {type: object, required: [messages], properties: {messages: {type: array, items: {type: object}}}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/ai-sdk/chat/{id}/stream:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    get:
+      operationId: resumeChat
+      summary: Stream the current reply from its start.
+      parameters:
+        - {name: replay, in: query, description: Stream the latest reply even if it is over., schema: {type: boolean, default: false}}
+      responses:
+        "200":
+          description: A UI message stream.
+          content: {text/event-stream: {schema: {type: string}}}
+        "204":
+          description: The conversation has settled, or there is none.
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/ai-sdk/chat/{id}/stop:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: stopChat
+      summary: Cancel the conversation's turns and tasks. Its open streams then end.
+      responses:
+        "202":
+          description: The request is recorded.
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/ag-ui:
+    post:
+      operationId: postRun
+      summary: For AG-UI clients. Send, edit or regenerate a message, answer a call, or load and follow a thread.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/RunAgentInput"}}}
+      responses:
+        "200":
+          description: The events of one run.
+          content: {text/event-stream: {schema: {type: string}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/ag-ui/{id}/stop:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: stopRun
+      summary: Cancel the conversation's turns and tasks. Its open runs then finish as cancelled.
+      responses:
+        "202":
+          description: The request is recorded.
+        default: {$ref: "#/components/responses/Problem"}
   /v1/usage:
     get:
       operationId: getUsage
@@ -662,6 +732,7 @@ components:
         task: {type: string}
         outcome: {$ref: "#/components/schemas/Outcome"}
         result: {type: string}
+        media: {type: array, items: {$ref: "#/components/schemas/Part"}}
         attempts: {type: integer}
         started: {$ref: "#/components/schemas/Time"}
         finished: {$ref: "#/components/schemas/Time"}
@@ -704,6 +775,18 @@ components:
       properties:
         result: {description: "Any JSON. The model reads a string as it is."}
         error: {type: string, description: "Given in place of result, the call fails with this text."}
+    ChatRequest:
+      type: object
+      required: [id, messages]
+      description: >-
+        What the AI SDK's DefaultChatTransport posts: `id` (the conversation's), `messages`, `trigger` and `messageId`.
+        A page may add `agent`, `scope`, `tools` and `discard_writes`.
+    RunAgentInput:
+      type: object
+      required: [threadId, runId]
+      description: >-
+        As AG-UI 1.0 defines it. `threadId` is the conversation's id, and `forwardedProps`
+        may hold `agent`, `scope` and `discard_writes`.
     Focus:
       type: object
       additionalProperties: false

@@ -23,6 +23,7 @@ var described = map[string]any{
 	"Conversation": stretto.Conversation{}, "PendingCall": stretto.PendingCall{}, "Message": stretto.Message{},
 	"Part": stretto.Part{}, "Task": stretto.Task{}, "Event": stretto.Event{}, "Usage": stretto.Usage{}, "Note": stretto.Note{},
 	"Import": importBody{}, "Fork": forkBody{}, "Rewind": rewindBody{}, "Title": titleBody{}, "Call": stretto.CallRecord{}, "Turn": client.TurnState{},
+	"ChatRequest": chatBody{}, "RunAgentInput": runBody{},
 	"ConversationList": client.ConversationList{}, "Transcript": client.Transcript{}, "TaskList": client.TaskList{},
 	"UsageGroup": client.UsageGroup{},
 	"ModelUsage": client.ModelUsage{}, "UsageReport": client.UsageReport{}, "Request": client.Request{}, "RequestTool": client.RequestTool{},

@@ -1,5 +1,7 @@
 package gateway
 
+import "github.com/stretto/stretto/gateway/internal/mount"
+
 const (
 	healthPath       = "/healthz"
 	conversationPath = "/v1/conversations/{id}"
@@ -36,6 +38,13 @@ var routes = []route{
 	{"GET", taskPath + "/steps/{step}/request", ReadRequest, nil, (*exchange).stepRequest},
 	{"POST", taskPath + "/messages", Send, bodyOf[taskMessageBody], (*exchange).sendToTask},
 	{"POST", taskPath + "/cancel", Cancel, nil, (*exchange).cancelTask},
+
+	{"POST", mount.AISDK, Send, bodyOf[chatBody], (*exchange).postChat},
+	{"GET", chatPath, Read, nil, (*exchange).chatHistory},
+	{"GET", resumePath, Read, nil, (*exchange).resumeChat},
+	{"POST", chatPath + "/stop", Cancel, nil, (*exchange).cancel},
+	{"POST", mount.AGUI, Send, bodyOf[runBody], (*exchange).postRun},
+	{"POST", mount.AGUI + "/{id}/stop", Cancel, nil, (*exchange).cancel},
 
 	{"GET", "/v1/approvals", List, nil, (*exchange).approvals},
 	{"GET", "/v1/usage", ReadUsage, nil, (*exchange).usage},

@@ -259,7 +259,8 @@ func (in GetCallRecord) read(s *state, root *Conversation) stretto.CallRecord {
 		out.Task = protocol.Path(root.ID, protocol.Child(c.ID, n))
 	}
 	if k.State == Done {
-		out.Outcome, out.Result = k.Outcome, get[stretto.Result](s, c.key(kindResult, k.Policy.N)).Text
+		result := get[stretto.Result](s, c.key(kindResult, k.Policy.N))
+		out.Outcome, out.Result, out.Media = k.Outcome, result.Text, result.Media
 	}
 	if k.Outcome == stretto.OutcomeOK {
 		out.Result = s.wholeResult(c, k)

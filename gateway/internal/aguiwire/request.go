@@ -74,7 +74,7 @@ func resultOf(parts []stretto.Part, failure string) stretto.Result {
 	return result
 }
 
-// Request returns what the body asks for. Its conversation and options are set even with an error.
+// Request returns what the body asks for.
 func (b *Body) Request() (*chat.Request, error) {
 	r := &b.request
 	r.Conversation, r.Tools, r.Key = b.ThreadID, b.Tools, b.RunID

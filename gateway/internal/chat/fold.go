@@ -50,7 +50,7 @@ func (v *View) accepted(e stretto.Event) {
 	var joins *Reply
 	if e.Turn == v.running {
 		joins = v.current()
-	} else if e.Mode == stretto.Steer {
+	} else if e.Mode == stretto.Steer || e.Copied {
 		_, joins = v.find(e.Turn)
 	}
 	switch {
@@ -235,7 +235,9 @@ func (v *View) callChanged(e stretto.Event) {
 		c.Progress = e.Text
 		v.tellCall(c, Progressed)
 	case stretto.EventToolFinished:
-		c.Outcome, c.Result, c.Task = e.Outcome, e.Text, e.Task
+		if c.Outcome, c.Result = e.Outcome, e.Text; e.Outcome == stretto.OutcomeRunning {
+			c.Task = e.Task
+		}
 		v.tellCall(c, Answered)
 	}
 }

@@ -61,7 +61,7 @@ func (s *Session) newView() *View { return &View{calls: map[string]*Call{}, more
 // fold reads the log as far as conv has seen it.
 func (s *Session) fold(conv stretto.Conversation) (*View, error) {
 	v := s.newView()
-	if conv.Seq == 0 {
+	if conv.Seq == 0 { // an import of nothing
 		return v, nil
 	}
 	for e, err := range s.agents.Events(s.ctx, s.id, 0) {
@@ -93,11 +93,11 @@ func (s *Session) History() (*View, error) {
 // Follow writes a turn's reply, until it is over or waits for the client. For turn
 // zero it writes the current reply and those queued behind it. If whole, the
 // writer is given a view of the conversation from its start. After an error, the writer has not ended.
-func (s *Session) Follow(turn int, whole bool, w Writer, out *Stream) error {
-	ctx, cancel := context.WithCancel(s.ctx)
+func (s *Session) Follow(ctx context.Context, turn int, whole bool, w Writer, out *Stream) error {
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	f := follower{Session: s, View: s.newView(), stream: out, onward: turn == 0}
-	f.out, f.whole = w, whole
+	f.ctx, f.out, f.whole = ctx, w, whole
 	conv, err := s.agents.Conversation(ctx, s.id)
 	if err != nil {
 		return err
@@ -181,12 +181,17 @@ func (f *follower) open(conv stretto.Conversation, turn int) error {
 	switch _, kept := f.find(turn); {
 	case f.err != nil:
 		return f.err
+	case turn == 0 && len(f.Replies) == 0 && !f.whole:
+		return engine.Errorf(stretto.ErrNotFound, "conversation %q has no reply", f.id)
 	case turn == 0 && len(f.Replies) == 0:
 		target = &Reply{over: true}
 	case turn == 0:
 		target = f.Replies[max(f.begun-1, 0)]
-	case target == nil || kept == nil && f.whole && len(target.Steps) > 0:
+	case target == nil || kept == nil && len(target.Steps) > 0:
 		return engine.Errorf(stretto.ErrConflict, "turn %d is not a reply that the conversation still has; load it again", turn)
+	}
+	if turn == 0 && target.over && f.whole {
+		target.Ending = stretto.Event{} // to load a conversation does not fail because its last turn did
 	}
 	f.asking = f.asking || len(conv.Approvals)+len(conv.Results) > 0
 	f.show(target)
@@ -229,7 +234,9 @@ func (f *follower) run() error {
 	return f.err
 }
 
-func (f *follower) mayAsk() bool { return f.asking && f.shown == f.current() && !f.shown.over && f.stalled() }
+func (f *follower) mayAsk() bool {
+	return f.asking && f.shown == f.current() && !f.shown.over && f.stalled()
+}
 
 // asks returns what the client must answer for the reply to go on. Only the store knows all that
 // still waits: a subagent's result, for one, leaves no event in this log.

@@ -22,9 +22,9 @@ type reader struct {
 
 	// whole is whether the client is shown every reply, and not only one.
 	whole bool
-	// The transcript's user messages by turn, and the calls whose results it has with no media.
+	// The transcript's user messages by turn, and the media of its results by call.
 	said  map[int][]stretto.Message
-	plain map[string]bool
+	media map[string][]stretto.Part
 	// sent is the request's own message, which the transcript may not have yet.
 	sent stretto.Message
 }
@@ -42,7 +42,7 @@ func (r *reader) transcript() {
 	if r.said != nil {
 		return
 	}
-	r.said, r.plain = map[int][]stretto.Message{}, map[string]bool{}
+	r.said, r.media = map[int][]stretto.Message{}, map[string][]stretto.Part{}
 	for page := (client.Page{}); r.err == nil; {
 		t, err := r.agents.Transcript(r.ctx, r.id, page)
 		r.found(err)
@@ -52,8 +52,10 @@ func (r *reader) transcript() {
 				r.said[m.Turn] = append(r.said[m.Turn], m)
 			}
 			for _, p := range m.Parts {
-				if m.Role == stretto.RoleTool {
-					r.plain[p.Call] = p.Type == stretto.PartResult && p.Outcome != stretto.OutcomeRunning
+				if p.Type == stretto.PartResult {
+					r.media[p.Call] = nil
+				} else if p.Type == stretto.PartMedia && p.Call != "" {
+					r.media[p.Call] = append(r.media[p.Call], p)
 				}
 			}
 		}
@@ -79,11 +81,20 @@ func (r *reader) message(m *stretto.Message, nth int, fresh bool) {
 }
 
 func (r *reader) result(c *Call) {
-	if r.err != nil || !c.Done() || r.plain[c.ID] && len(c.Result) < surelyWhole {
+	media, recorded := r.media[c.ID]
+	complete := len(c.Result) < surelyWhole && c.Task == "" && c.Outcome != stretto.OutcomeRunning
+	if c.Media = media; r.err != nil || !c.Done() || complete && recorded {
 		return
 	}
-	if whole, err := r.agents.Call(r.ctx, r.id, c.ID); r.found(err) {
-		c.Result, c.Media = whole.Result, whole.Media
+	stored, err := r.agents.Call(r.ctx, r.id, c.ID)
+	if !r.found(err) {
+		return
+	}
+	if len(stored.Media) > 0 {
+		c.Media = stored.Media
+	}
+	if !complete {
+		c.Outcome, c.Result = stored.Outcome, stored.Result
 	}
 }
 

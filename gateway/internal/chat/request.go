@@ -49,7 +49,9 @@ type Answer struct {
 	Result    stretto.Result
 }
 
-func (a Answer) size() int { return len(a.Result.Text) + len(a.Arguments) + engine.Size(a.Result.Media) }
+func (a Answer) size() int {
+	return len(a.Result.Text) + len(a.Arguments) + engine.Size(a.Result.Media)
+}
 
 const (
 	maxAnswers     = 1024

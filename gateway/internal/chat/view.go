@@ -91,8 +91,10 @@ type Call struct {
 	waiting bool
 }
 
-// Done reports whether the call has its real result.
-func (c *Call) Done() bool { return c.Outcome != "" && c.Outcome != stretto.OutcomeRunning }
+// Done reports whether the call has all the result that it will get. In a fork, that may be a placeholder.
+func (c *Call) Done() bool {
+	return c.Outcome != "" && (c.Outcome != stretto.OutcomeRunning || c.Task == "")
+}
 
 // Status is what there is to say of a call that is not done.
 type Status struct {

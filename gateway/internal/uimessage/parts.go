@@ -1,8 +1,10 @@
 package uimessage
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
+	"regexp"
 	"strings"
 
 	"github.com/stretto/stretto"
@@ -120,15 +122,15 @@ func kindOf(item *chat.Item) string {
 
 // callPart marks a call as the provider's, so that the client neither runs it nor sends its result back.
 func callPart(c *chat.Call) part {
-	p := part{Type: "tool-" + c.Tool, ToolCallID: c.ID, Input: c.Arguments, ProviderExecuted: true, State: "input-available"}
+	p := part{Type: "tool-" + c.Tool, ToolCallID: c.ID, Input: value(string(c.Arguments)), ProviderExecuted: true, State: "input-available"}
 	if c.Approved != nil {
 		p.State, p.Approval = "approval-responded", &approval{c.ID, c.Approved, c.Reason}
 	}
 	switch {
 	case c.Approved != nil && !*c.Approved:
 		p.State = "output-denied"
-	case c.Outcome == stretto.OutcomeOK:
-		p.State, p.Output = "output-available", output(c.Result)
+	case c.Done() && !c.Outcome.Failed():
+		p.State, p.Output = "output-available", value(c.Result)
 	case c.Done():
 		p.State, p.ErrorText = "output-error", cmp.Or(c.Result, string(c.Outcome))
 	case c.Task != "" || c.Progress != "":
@@ -138,8 +140,11 @@ func callPart(c *chat.Call) part {
 	return p
 }
 
-// output is a result that is a JSON object or array as such, and any other as a string.
-func output(result string) json.RawMessage {
+// The client ends a stream at a key that could pollute a prototype, however that is spelt.
+var poisoned = regexp.MustCompile(`__proto__|"prototype"|\\u00[5-7]`)
+
+// value is a JSON object or array as such, if the client would take it, and any other text as a string.
+func value(result string) json.RawMessage {
 	if (strings.HasPrefix(result, "{") || strings.HasPrefix(result, "[")) && json.Valid([]byte(result)) && !poisoned.MatchString(result) {
 		return json.RawMessage(result)
 	}

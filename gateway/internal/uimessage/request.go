@@ -11,6 +11,12 @@ import (
 	"github.com/stretto/stretto/internal/text"
 )
 
+// The header by which a response says that it is such a stream.
+const (
+	Header  = "X-Vercel-Ai-Ui-Message-Stream"
+	Version = "v1"
+)
+
 // Body is what DefaultChatTransport posts. Its messages are given to [Body.Add], one by one.
 type Body struct {
 	ID        string     `json:"id"`
@@ -61,7 +67,7 @@ func (b *Body) Add(data []byte) error {
 	return nil
 }
 
-// Request returns what the body asks for. Its conversation and options are set even with an error.
+// Request returns what the body asks for.
 func (b *Body) Request() (*chat.Request, error) {
 	r := &b.request
 	r.Conversation, r.Options, r.Tools = b.ID, b.Options, b.Tools

@@ -182,7 +182,7 @@ func (w *writer) ask(asks []chat.Ask) {
 }
 
 func (w *writer) question(ask chat.Ask, id string) {
-	p := part{ToolCallID: id, Input: ask.Arguments, ProviderExecuted: ask.Approval}
+	p := part{ToolCallID: id, Input: value(string(ask.Arguments)), ProviderExecuted: ask.Approval}
 	if w.input(ask.Tool, p); ask.Approval {
 		p.Approval = &approval{ID: id}
 		w.approval(p)
