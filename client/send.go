@@ -58,6 +58,10 @@ func (c *Client) SendToTask(ctx context.Context, conversation, task string, m Me
 }
 
 func (c *Client) send(ctx context.Context, conversation, task string, m Message) (*Turn, error) {
+	return c.sendAs(ctx, conversation, task, m, func(accept engine.Accept) engine.Command[engine.Receipt] { return accept })
+}
+
+func (c *Client) sendAs(ctx context.Context, conversation, task string, m Message, command func(engine.Accept) engine.Command[engine.Receipt]) (*Turn, error) {
 	scope, err := c.narrowGiven(m.Scope)
 	if err != nil {
 		return nil, err

@@ -93,8 +93,11 @@ func (r *reader) result(c *Call) {
 	if len(stored.Media) > 0 {
 		c.Media = stored.Media
 	}
-	if !complete {
+	switch {
+	case !slices.Contains(waitsForTasks, c.Tool) || stored.Task == "":
 		c.Outcome, c.Result = stored.Outcome, stored.Result
+	case !complete && stored.Outcome == stretto.OutcomeOK: // the store gives a subagent's bare answer, and a short result is a report
+		c.Result = string(Encode(Task{ID: stored.Task, State: stretto.TaskCompleted, Result: stored.Result}))
 	}
 }
 
