@@ -36,6 +36,7 @@ var commands = []command{
 	{"trips", "round trips to a distant PostgreSQL in each hop of that turn", benchmark(5, trips)},
 	{"hops", "seal to tool start, and last result to next request", benchmark(20, hops)},
 	{"latency", "token to reader, and cancel to context done", benchmark(5, latency)},
+	{"frontends", "token to the AI SDK's and AG-UI's clients, against a reader of the events", benchmark(4, frontends)},
 	{"throughput", "turns per second when saturated", benchmark(3, throughput)},
 	{"streams", "token to reader, and notifications, with many streams on PostgreSQL", benchmark(3, streams)},
 	{"actions", "what a turn, and a minute of streaming, ask of Temporal", benchmark(3, actions)},

@@ -1,4 +1,5 @@
-// Package nodejs finds out whether the published clients can run here.
+// Package nodejs skips a test whose scripts cannot run here. With STRETTO_TEST_STRICT=1 it
+// fails it instead. The test runs in a folder beside tests/node.
 package nodejs
 
 import (
@@ -8,20 +9,42 @@ import (
 	"testing"
 )
 
-// RequireClients skips a test that drives the chat clients if it cannot. With STRETTO_TEST_STRICT=1 it fails it.
-// The test runs in a folder beside tests/node.
+func missing(t testing.TB, why string) {
+	t.Helper()
+	if os.Getenv("STRETTO_TEST_STRICT") == "1" {
+		t.Fatal(why)
+	}
+	t.Skip(why)
+}
+
+// RequireClients needs the published chat clients, and a Node that they run on.
 func RequireClients(t testing.TB) {
 	t.Helper()
-	give := t.Skip
-	if os.Getenv("STRETTO_TEST_STRICT") == "1" {
-		give = t.Fatal
-	}
 	if exec.CommandContext(t.Context(), "node", "-e", "process.exit(+(parseInt(process.versions.node) < 22))").Run() != nil {
-		give("Node 22 or later is not on PATH")
+		missing(t, "Node 22 or later is not on PATH")
 	}
-	for _, module := range []string{"ai", "@ag-ui/client"} {
-		if _, err := os.Stat(filepath.Join("../node/node_modules", module)); err != nil {
-			give(module + " is not installed: run npm ci in tests/node")
+	RequirePackages(t, "../node", "ai", "@ag-ui/client")
+}
+
+// RequirePackages needs them to be installed in a folder.
+func RequirePackages(t testing.TB, folder string, names ...string) {
+	t.Helper()
+	for _, name := range names {
+		if _, err := os.Stat(filepath.Join(folder, "node_modules", name)); err != nil {
+			missing(t, name+" is not installed: run npm ci in "+folder)
 		}
 	}
+}
+
+// RequireChromium returns the browser's path.
+func RequireChromium(t testing.TB) string {
+	t.Helper()
+	RequirePackages(t, "../node", "playwright-core")
+	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	missing(t, "chromium is not on PATH")
+	return ""
 }
