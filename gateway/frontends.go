@@ -11,6 +11,7 @@ import (
 	"github.com/stretto/stretto/gateway/internal/chat"
 	"github.com/stretto/stretto/gateway/internal/mount"
 	"github.com/stretto/stretto/gateway/internal/uimessage"
+	"github.com/stretto/stretto/internal/engine"
 	"github.com/stretto/stretto/internal/secret"
 )
 
@@ -112,7 +113,7 @@ func (x *exchange) may(action Action, call string) error {
 		return nil
 	}
 	who, err := x.opts.Authorize(x.r, Access{Action: action, Conversation: x.id(), Call: call, Exists: true, Scope: maps.Clone(x.scope), Agent: x.access.Agent})
-	if err != nil && statusOf(err) == 0 || err == nil && !within(x.scope, who.Scope) {
+	if err != nil && statusOf(err) == 0 || err == nil && !engine.Within(x.scope, who.Scope) {
 		return refuse(http.StatusForbidden, "you may not %s in this conversation", action)
 	}
 	return err

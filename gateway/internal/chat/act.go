@@ -38,11 +38,13 @@ type Caller struct {
 type Session struct {
 	reader
 	caller Caller
+	// answered is whether the request has answered a call.
+	answered bool
 }
 
 // Open begins a session, which lasts no longer than ctx.
 func Open(ctx context.Context, agents *client.Client, conversation string, caller Caller) *Session {
-	return &Session{reader{ctx: ctx, agents: agents, id: conversation}, caller}
+	return &Session{reader: reader{ctx: ctx, agents: agents, id: conversation}, caller: caller}
 }
 
 // Do does what a request asks, and returns the turn of the reply to follow, or zero for the latest.
@@ -98,7 +100,7 @@ func (s *Session) answer(asks []Ask, answers []Answer) (unanswered []Ask, _ erro
 			continue
 		}
 		a, err := answers[i], s.mayAnswer(ask)
-		switch {
+		switch s.answered = true; {
 		case err != nil:
 		case ask.Approval:
 			err = s.agents.Decide(s.ctx, s.id, a.Call, client.Decision{

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"iter"
 	"time"
 
@@ -102,19 +101,37 @@ func (s *Session) Follow(ctx context.Context, turn int, whole bool, w Writer, ou
 	if err != nil {
 		return err
 	}
-	events := s.agents.Events(ctx, s.id, 0)
-	if turn != 0 && !whole {
-		handle, err := s.agents.Turn(ctx, s.id, turn)
-		if err != nil {
+	var start int64
+	if turn != 0 {
+		if start, err = s.locate(turn); err != nil {
 			return err
 		}
-		events = handle.EventsUntilSettled(ctx)
 	}
-	f.events = pump(ctx, events)
-	if err := f.open(conv, turn); err != nil {
+	if !whole {
+		f.seq = start
+	}
+	f.events = pump(ctx, s.agents.Events(ctx, s.id, f.seq))
+	if err := f.open(conv, turn, start); err != nil {
 		return err
 	}
 	return f.run()
+}
+
+// locate returns where in the log a turn's events begin.
+func (s *Session) locate(turn int) (int64, error) {
+	handle, err := s.agents.Turn(s.ctx, s.id, turn)
+	if err != nil {
+		return 0, err
+	}
+	state, err := handle.State(s.ctx)
+	if err == nil && state.Rewound {
+		err = errNoReply(turn)
+	}
+	return state.Seq, err
+}
+
+func errNoReply(turn int) error {
+	return engine.Errorf(stretto.ErrConflict, "turn %d is not a reply that the conversation has; load it again", turn)
 }
 
 type arrival struct {
@@ -143,14 +160,12 @@ type follower struct {
 	events <-chan arrival
 	stream *Stream
 	onward bool // past the end of a reply, to the next
-	ended  bool // the events have
 }
 
 func (f *follower) take(a arrival, ok bool) {
 	switch {
 	case !ok:
-		f.ended = true
-		f.err = errors.Join(f.err, f.ctx.Err())
+		f.err = f.ctx.Err() // nothing else ends the events without a word
 	case a.err != nil:
 		f.err = a.err
 	default:
@@ -158,27 +173,25 @@ func (f *follower) take(a arrival, ok bool) {
 	}
 }
 
-func (f *follower) catchUp(seq int64, each func()) {
-	for f.seq < seq && !f.ended && f.err == nil {
+func (f *follower) catchUp(seq int64) {
+	for f.seq < seq && f.err == nil {
 		a, ok := <-f.events
 		f.take(a, ok)
-		each()
 	}
 }
 
 // open folds what has happened so far, and shows the client the result in place of each event.
-func (f *follower) open(conv stretto.Conversation, turn int) error {
+func (f *follower) open(conv stretto.Conversation, turn int, start int64) error {
+	// The reply is found as soon as it appears, since one that leaves the queue also leaves the view.
 	var target *Reply
-	f.catchUp(conv.Seq, func() {
-		// It is caught as it appears, since one that leaves the queue also leaves the view.
-		if n := len(f.Replies); n > 0 && f.Replies[n-1].Turn == turn {
-			target = f.Replies[n-1]
-		}
-	})
-	if conv.State == stretto.ConversationSettled {
+	for seq := start + 1; turn != 0 && target == nil && seq <= conv.Seq && f.err == nil; seq++ {
+		f.catchUp(seq)
+		_, target = f.find(turn)
+	}
+	if f.catchUp(conv.Seq); conv.State == stretto.ConversationSettled {
 		f.settle()
 	}
-	switch _, kept := f.find(turn); {
+	switch {
 	case f.err != nil:
 		return f.err
 	case turn == 0 && len(f.Replies) == 0 && !f.whole:
@@ -187,10 +200,10 @@ func (f *follower) open(conv stretto.Conversation, turn int) error {
 		target = &Reply{over: true}
 	case turn == 0:
 		target = f.Replies[max(f.begun-1, 0)]
-	case target == nil || kept == nil && len(target.Steps) > 0:
-		return engine.Errorf(stretto.ErrConflict, "turn %d is not a reply that the conversation still has; load it again", turn)
+	case target == nil:
+		return errNoReply(turn)
 	}
-	if turn == 0 && target.over && f.whole {
+	if turn == 0 && target.over && f.whole && !f.answered {
 		target.Ending = stretto.Event{} // to load a conversation does not fail because its last turn did
 	}
 	f.asking = f.asking || len(conv.Approvals)+len(conv.Results) > 0
@@ -203,9 +216,9 @@ func (f *follower) run() error {
 	defer keepAlive.Stop()
 	var gathered <-chan time.Time
 	for f.err == nil && !f.stream.lost {
-		if f.shown.over || f.ended {
+		if f.shown.over {
 			i, _ := f.find(f.shown.Turn)
-			if !f.onward || f.ended || i < 0 || i+1 == len(f.Replies) {
+			if !f.onward || i < 0 || i+1 == len(f.Replies) {
 				f.out.End(nil)
 				break
 			}
@@ -246,7 +259,7 @@ func (f *follower) asks() []Ask {
 		f.err = err
 		return nil
 	}
-	if f.catchUp(conv.Seq, func() {}); !f.mayAsk() {
+	if f.catchUp(conv.Seq); !f.mayAsk() {
 		return nil
 	}
 	f.asking = false
