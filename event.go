@@ -65,12 +65,16 @@ type Event struct {
 
 	Task  string    `json:"task,omitempty"`
 	State TaskState `json:"state,omitempty"`
+	// TaskTurn is the turn, in Task's own log, that answers a message which the focus routed there.
+	TaskTurn int `json:"task_turn,omitempty"`
 
 	Status Status `json:"status,omitempty"`
 	Code   Code   `json:"code,omitempty"`
 	Error  string `json:"error,omitempty"`
 	WaitMS int64  `json:"wait_ms,omitempty"`
 	Usage  *Usage `json:"usage,omitempty"`
+	// SavedMS estimates how much later a completed turn would have ended with [Parallel] dispatch.
+	SavedMS int64 `json:"saved_ms,omitempty"`
 
 	// Copied marks an event that retells a forked or imported transcript. Nothing ran.
 	Copied bool `json:"copied,omitempty"`

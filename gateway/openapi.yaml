@@ -946,6 +946,8 @@ components:
         cause: {enum: [message, task]}
         code: {type: string, description: "Why a turn did not complete, or a step is tried again."}
         wait_ms: {type: integer}
+        saved_ms: {type: integer, description: "How much later a completed turn would have ended with parallel dispatch; an estimate."}
+        task_turn: {type: integer, description: "The turn, in the task's own log, that answers a message which the focus routed there."}
         model: {type: string}
         stop: {enum: [end, length, refusal, pause, broken]}
         call: {type: string}

@@ -154,7 +154,7 @@ func (s *state) routeToTask(c *Conversation, path string, m Accept) (ref protoco
 	ref, err = s.enqueue(child, m, &continuation{Quiet: focused})
 	if focused {
 		e := accepted(stretto.Message{ID: m.ID, Sender: m.Sender, Parts: m.Parts})
-		e.Task = path
+		e.Task, e.TaskTurn = path, ref.Turn
 		s.emit(c, e)
 	}
 	s.wakeConversation(owner) // it may have closed

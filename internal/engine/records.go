@@ -140,6 +140,8 @@ type turn struct {
 	TextAt     int            `json:"text_at,omitempty"` // the last message in which the model said something
 	Status     stretto.Status `json:"status,omitempty"`
 
+	Saved time.Duration `json:"saved,omitempty"` // by starting calls at their seals
+
 	ContinuationOf int           `json:"run_of,omitempty"`
 	Continuation   *continuation `json:"run,omitempty"` // on a continuation's first turn
 }

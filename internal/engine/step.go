@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/stretto/stretto"
-	"github.com/stretto/stretto/internal/order"
 	"github.com/stretto/stretto/internal/prompts"
 	"github.com/stretto/stretto/internal/protocol"
 	"github.com/stretto/stretto/internal/request"
@@ -150,6 +149,7 @@ func (s *state) beginStep(c *Conversation, at protocol.Attempt, p Policy) (b Beg
 		s.beginTurn(c, tn, p)
 	}
 	b.Overlap, b.Calls = s.overlap(c), s.lastCalls(c)
+	tn.Saved += b.Overlap
 	s.closeStep(c)
 	if end := s.mustEnd(c, at, p); end.Status != "" {
 		s.finishTurn(c, end)
@@ -276,24 +276,6 @@ func (s *state) closeStep(c *Conversation) {
 	closed := c.Step
 	closed.Calls = 0
 	s.moveStep(c, closed)
-}
-
-// overlap estimates what starting at the seal saved the step: its calls, moved
-// so that none starts before the message ended, would have finished that much later.
-func (s *state) overlap(c *Conversation) time.Duration {
-	actual, groupStart, late := c.Step.Ended, c.Step.Ended, c.Step.Ended
-	var before order.Call
-	for _, k := range s.stepCalls(c) {
-		if k.Started == 0 || k.Finished == 0 || k.Task != 0 {
-			continue
-		}
-		if !k.Policy.Overlaps(before) {
-			groupStart = late
-		}
-		before = k.Policy.Call
-		actual, late = max(actual, k.Finished), max(late, groupStart+k.Finished-k.Started)
-	}
-	return max(0, late.sub(actual))
 }
 
 // lastCalls describes the calls of the step that is about to be closed.

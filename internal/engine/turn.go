@@ -138,6 +138,9 @@ func (s *state) conclude(c *Conversation, tn *turn, end Ending) stretto.Answer {
 	}
 	s.put(c.key(kindAnswer, tn.N), &a)
 	e := finished(a)
+	if a.Status == stretto.StatusCompleted {
+		e.SavedMS = tn.Saved.Milliseconds()
+	}
 	if a.Status == stretto.StatusCancelled {
 		e.By, e.Reason = c.Stopper.By, c.Stopper.Reason
 	}
