@@ -25,6 +25,9 @@ export const now = () => Date.now() + skew;
 /** @param {string[]} segments the conversation's id, and what follows it */
 export const path = (...segments) => "v1/conversations/" + segments.map(encodeURIComponent).join("/");
 
+/** @param {number} length */
+export const randomId = (length) => Array.from(crypto.getRandomValues(new Uint8Array(length)), (b) => (b % 32).toString(32)).join("");
+
 /**
  * @param {string} url
  * @param {RequestInit} init
@@ -56,11 +59,29 @@ export async function request(method, url, body) {
 }
 
 /**
+ * Reads the first pages of a list.
+ * @param {string} url with a query
+ * @param {string} name of the list in each page
+ * @param {number} pages
+ * @returns {Promise<{items: any[], more: boolean}>}
+ */
+export async function readPages(url, name, pages) {
+  const items = [];
+  let next = "";
+  for (let n = 0; n < pages && next !== undefined; n++) {
+    const page = await request("GET", `${url}&cursor=${encodeURIComponent(next)}`);
+    items.push(...page[name]);
+    next = page.next;
+  }
+  return { items, more: next !== undefined };
+}
+
+/**
  * Keeps the digits of an integer that a double cannot hold, where the browser
  * can: an approval must show the arguments that will really run.
  * @param {string} text
  */
-function parse(text) {
+export function parse(text) {
   const raw = Reflect.get(JSON, "rawJSON");
   return JSON.parse(text, (_, value, /** @type {{source?: string} | undefined} */ context = undefined) =>
     raw && context?.source && Number.isInteger(value) && !Number.isSafeInteger(value) ? raw(context.source) : value,

@@ -13,8 +13,8 @@
  */
 
 /**
- * Props are attributes, but for `on…` handlers and `key`, which identifies an
- * element among its siblings. The tag may carry classes: "p.note.small".
+ * Props are attributes, but for `on…` handlers, a field's `value`, and `key`, which
+ * identifies an element among its siblings. The tag may carry classes: "p.note.small".
  * @param {string} selector
  * @param {Record<string, any>} [props]
  * @param {Child[]} children
@@ -81,7 +81,7 @@ function update(element, view) {
   const before = shown.get(element)?.props ?? {};
   for (const name of Object.keys({ ...before, ...view.props })) {
     const value = view.props[name];
-    if (value === before[name] || name === "key" || name === "version") continue;
+    if (value === before[name] || name === "key" || name === "version" || name === "value") continue;
     if (name.startsWith("on")) Reflect.set(element, name, value ?? null);
     else if (name === "style") element.style.cssText = value ?? ""; // the policy forbids the attribute
     else if (value === false || value === undefined) element.removeAttribute(name);
@@ -90,5 +90,9 @@ function update(element, view) {
   shown.set(element, view);
   if (typeof view.children !== "function") patch(element, view.children);
   else if (view.props.version !== before.version) patch(element, view.children());
+  if ("value" in view.props && Reflect.get(element, "value") !== view.props.value) Reflect.set(element, "value", view.props.value);
   return element;
 }
+
+/** @param {Event} event of a field */
+export const valueOf = (event) => /** @type {HTMLInputElement} */ (event.target).value;

@@ -35,20 +35,32 @@ export const words = (name) => name.replaceAll("_", " ");
 
 /**
  * @param {string} text
- * @param {number} [limit]
+ * @param {number} limit
  */
-export const clip = (text, limit = 100_000) => (text.length > limit ? text.slice(0, limit) + "…" : text);
+export const clip = (text, limit) => (text.length > limit ? text.slice(0, limit) + "…" : text);
 
 /**
- * Writes JSON for someone who must judge it: characters that hide or reorder text are escaped.
- * @param {unknown} value
+ * Writes text for someone who must judge it: characters that hide or reorder text are escaped.
+ * @param {string} text
  */
-export function json(value) {
-  return (JSON.stringify(value, null, 2) ?? "").replace(
-    /[\u00ad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]/g,
-    (c) => "\\u" + c.charCodeAt(0).toString(16).padStart(4, "0"),
-  );
-}
+export const visible = (text) =>
+  text.replace(/(?![\n\t\u200c\u200d])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (c) => {
+    const hex = (c.codePointAt(0) ?? 0).toString(16);
+    return hex.length > 4 ? `\\u{${hex}}` : `\\u${hex.padStart(4, "0")}`;
+  });
+
+/** @param {unknown} value */
+export const json = (value) => visible(JSON.stringify(value, null, 2) ?? "");
+
+/**
+ * Prices have no currency of their own, so neither has a cost.
+ * @param {number | undefined} cost
+ */
+export const money = (cost) =>
+  cost?.toLocaleString("en", cost > 0 && cost < 1 ? { maximumSignificantDigits: 3 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 });
+
+/** @param {Record<string, string> | undefined} scope */
+export const pairs = (scope) => Object.entries(scope ?? {}).map(([name, value]) => `${name}=${value}`);
 
 /** @param {string} state of a conversation, a turn, a call or a task */
 export const badge = (state) => h("span.badge", { "data-state": state }, words(state));

@@ -1,72 +1,47 @@
-// Keeps one conversation up to date: its log from the event stream, and its
-// state and tasks from the API whenever an event may have changed them.
+// Keeps one conversation up to date: the end of its log from the event stream, and
+// its state and tasks from the API whenever an event may have changed them.
 
 /** @import {Conversation, Task} from "./types.js" */
-import { path, readEvents, request, statusOf } from "./api.js";
+import { now, path, readPages, request, statusOf } from "./api.js";
+import { Feed } from "./feed.js";
 import { isLive, Log } from "./log.js";
 import { coalesced, explain, redraw } from "./state.js";
 
-const deltas = ["text", "reasoning", "tool_progress"];
-
-/** A log that follows a stream, and resumes it after the last event read. */
-class Feed {
-  log = new Log();
-  lost = false;
-  /** @type {AbortController | undefined} */
-  #connection;
-
-  /**
-   * @param {Session} session
-   * @param {string[]} segments
-   */
-  constructor(session, ...segments) {
-    this.url = session.url(...segments, "events");
-    this.changed = session.refresh;
-  }
-
-  async start() {
-    if (this.#connection) return;
-    const { signal } = (this.#connection = new AbortController());
-    for (let pause = 250; !signal.aborted; pause = Math.min(2 * pause, 5000)) {
-      await readEvents(`${this.url}?after=${this.log.seq}`, signal, (events) => {
-        [this.lost, pause] = [false, 250];
-        for (const event of events) this.log.apply(event);
-        if (events.some((event) => !deltas.includes(event.type))) this.changed();
-        redraw();
-      }).catch(() => {}); // the refresh that follows says what is wrong
-      if (signal.aborted) return;
-      this.lost = true;
-      this.changed();
-      await new Promise((resolve) => setTimeout(resolve, pause));
-    }
-  }
-
-  stop() {
-    this.#connection?.abort();
-    this.#connection = undefined;
-    this.lost = false;
-  }
-}
+// How many turns a conversation opens with.
+const opening = 20;
+// A browser has six connections to a host, and requests need some.
+const maxTaskFeeds = 3;
 
 export class Session {
-  /** @type {Conversation | null | undefined} Null if there is none yet; undefined until that is known. */
+  /** @type {Conversation | null | undefined} Null if there is none; undefined until that is known. */
   conversation;
+  /** @type {Feed | undefined} What is shown of its log, once that has been read to the end. */
+  feed;
   /** @type {Task[]} */
   tasks = [];
-  /** @type {{id: string, task?: Task, feed?: Feed} | undefined} The task that is open. */
+  tasksRead = 0;
+  /** @type {Map<string, Feed>} Of the task that is open, and of those whose answers are in the chat. */
+  taskFeeds = new Map();
+  /** @type {{id: string, task?: Task} | undefined} The task that is open. */
   selected;
+  /** @type {number | undefined} The turn whose message is being edited. */
+  editing;
   error = "";
   #active = false;
+  #wanted = opening;
+  #reopen = false;
+  /** @type {{feed: Feed, end: number} | undefined} A log that is still being read up to that event. */
+  #coming;
 
   /**
    * @param {string} id
-   * @param {boolean} draft the id was made up here, and nothing has been sent to it
+   * @param {boolean} draft the user means to start it, and nothing has been sent to it
    */
   constructor(id, draft) {
     this.id = id;
     this.draft = draft;
+    this.unnamed = draft; // its id was made up here
     if (draft) this.conversation = null;
-    this.feed = new Feed(this);
   }
 
   /** @param {string[]} segments */
@@ -77,8 +52,7 @@ export class Session {
   /** A browser has few connections to a host, so only the session in view may hold any. */
   pause() {
     this.#active = false;
-    this.feed.stop();
-    this.selected?.feed?.stop();
+    this.#stop();
   }
 
   resume() {
@@ -89,8 +63,15 @@ export class Session {
   /** @param {string | undefined} id */
   select(id) {
     if (id === this.selected?.id) return;
-    this.selected?.feed?.stop();
     this.selected = id ? { id } : undefined;
+    this.refresh();
+  }
+
+  /** Doubles what is shown, so that reading back to the start reads the log only twice. */
+  showEarlier() {
+    if (this.#coming || !this.feed || !this.conversation) return;
+    this.#wanted = 2 * Math.max(opening, this.conversation.turns - this.feed.log.first + 1);
+    this.#reopen = true;
     this.refresh();
   }
 
@@ -100,38 +81,72 @@ export class Session {
       await this.#load();
       this.error = "";
     } catch (error) {
-      if (statusOf(error) === 404) this.#reset();
-      this.error = statusOf(error) === 404 ? "" : explain(error);
+      this.error = explain(error);
     }
   });
 
   async #load() {
-    /** @type {Conversation} */
-    const conversation = await request("GET", this.url());
+    /** @type {Conversation | null} */
+    const conversation = await request("GET", this.url()).catch((error) => (statusOf(error) === 404 ? null : Promise.reject(error)));
     // It may have been deleted, and its id used again.
-    if (this.conversation && this.conversation.created !== conversation.created) this.#reset();
+    if (this.conversation?.created !== conversation?.created) this.#reset();
     this.conversation = conversation;
-    if (this.#active) this.feed.start();
+    if (!conversation) return;
+    if (this.#reopen || (!this.feed && !this.#coming)) await this.#open(conversation);
+    if (!this.#active) return;
+    this.feed?.start();
+    this.#coming?.feed.start();
     redraw();
 
-    const tasks = [];
-    for (let cursor = ""; cursor !== undefined; ) {
-      const page = await request("GET", `${this.url("tasks")}?limit=1000&cursor=${cursor}`);
-      tasks.push(...page.tasks);
-      cursor = page.next;
-    }
-    this.tasks = tasks;
-
+    this.tasks = (await readPages(`${this.url("tasks")}?limit=1000`, "tasks", Infinity)).items;
+    this.tasksRead = now();
     const selected = this.selected;
     const listed = this.tasks.find((task) => task.task === selected?.id);
-    if (!selected || !listed) return;
-    if (listed.updated !== selected.task?.updated || listed.state !== selected.task.state) {
+    if (selected && listed && (listed.updated !== selected.task?.updated || listed.state !== selected.task.state)) {
       selected.task = await request("GET", this.url("tasks", selected.id));
     }
-    if (selected !== this.selected || !this.#active) return;
-    // A tool's events are in its owner's log, which for the root is here already.
-    const owner = listed.agent ? selected.id : selected.id.split(".").slice(0, -1).join(".");
-    if (owner) (selected.feed ??= new Feed(this, "tasks", owner)).start();
+    if (this.#active) this.#followTasks();
+  }
+
+  /** @param {Conversation} c */
+  async #open(c) {
+    const first = Math.max(1, Math.min(c.turns - this.#wanted + 1, c.turn ?? Infinity));
+    const { seq = 0 } = first > 1 ? await request("GET", this.url("turns", String(first))) : {};
+    const feed = new Feed(this.url("events"), this.#changed, new Log(seq, first));
+    [this.#coming, this.#reopen] = [{ feed, end: c.seq }, false];
+    this.#adopt();
+  }
+
+  #changed = (/** @type {boolean} */ more) => {
+    if (this.#adopt() || more) this.refresh();
+  };
+
+  #adopt() {
+    if (!this.#coming || this.#coming.feed.log.seq < this.#coming.end) return false;
+    this.feed?.stop();
+    [this.feed, this.#coming] = [this.#coming.feed, undefined];
+    if (this.feed.log.first > 1 && !this.feed.log.turns.length) this.showEarlier(); // its last turns were all rewound
+    return true;
+  }
+
+  /** Follows the open task, the one in focus, and any that has yet to be read to the end of its answer. */
+  #followTasks() {
+    const byId = new Map(this.tasks.map((task) => [task.task, task]));
+    const unread = (this.feed?.log.turns ?? []).flatMap(({ routed }) => {
+      const log = routed && this.taskFeeds.get(routed.task)?.log;
+      return routed?.turn && !(log?.settled && log.continuation(routed.turn).length) ? [routed.task] : [];
+    });
+    const wanted = [...new Set([this.selected?.id, this.conversation?.focus, ...unread.reverse()])].flatMap((id) => byId.get(id ?? "") ?? []).slice(0, maxTaskFeeds);
+    for (const [id, feed] of this.taskFeeds) if (!wanted.some((task) => task.task === id)) feed.stop();
+    for (const task of wanted) {
+      const feed = this.taskFeeds.get(task.task) ?? new Feed(this.url("tasks", task.task, "events"), this.#changed);
+      this.taskFeeds.set(task.task, feed);
+      feed.start((log) => Boolean(task.tool && log.calls.get(task.call ?? "")?.backgroundEnd));
+    }
+  }
+
+  get lost() {
+    return Boolean(this.feed?.lost || this.#coming?.feed.lost);
   }
 
   /** Whether something can change with no event in this log: a subagent's own tasks, or the conversation's existence. */
@@ -139,12 +154,15 @@ export class Session {
     return !this.conversation || Boolean(this.error) || this.tasks.some((task) => task.agent && isLive(task.state));
   }
 
+  #stop() {
+    for (const feed of [this.feed, this.#coming?.feed, ...this.taskFeeds.values()]) feed?.stop();
+  }
+
   #reset() {
-    this.feed.stop();
-    this.selected?.feed?.stop();
+    this.#stop();
+    this.taskFeeds.clear();
     this.selected &&= { id: this.selected.id };
-    this.feed = new Feed(this);
-    this.conversation = null;
+    this.feed = this.#coming = this.editing = undefined;
     this.tasks = [];
   }
 }

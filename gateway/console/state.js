@@ -10,12 +10,22 @@ export const state = {
   pages: 1,
   more: false,
   filter: "",
+  /** @type {Conversation[]} Those that wait for someone, whatever the filter. */
+  waiting: [],
   /** @type {string[]} */
   agents: [],
   /** @type {{namespace: string, temporal_ui?: string} | undefined} */
   deployment: undefined,
   /** @type {Session | undefined} The open conversation. */
   session: undefined,
+  /** Counts the times that the list was read. A screen is read again with it. */
+  polls: 0,
+  /** The screen that is shown in place of the conversation, if any. */
+  screen: "",
+  /** @type {Set<string>} The rows that the user has opened, and the texts shown in full. */
+  opened: new Set(),
+  /** Counts the changes that no event made, for views that are kept until something changes. */
+  version: 0,
   /** @type {"list" | "chat" | "tasks"} What a narrow window shows. */
   pane: "chat",
   /** Why the server wants a login, if it does. */
@@ -43,10 +53,20 @@ export function redraw() {
   });
 }
 
-/** @param {Partial<typeof state>} fields */
+/** @param {Partial<typeof state>} [fields] */
 export function change(fields) {
   Object.assign(state, fields);
+  state.version++;
   redraw();
+}
+
+/**
+ * @param {string} key
+ * @param {boolean} open
+ */
+export function setOpened(key, open) {
+  state.opened[open ? "add" : "delete"](key);
+  change();
 }
 
 /** @param {unknown} error */
@@ -75,7 +95,7 @@ export async function act(name, action) {
   }
   underWay.delete(name);
   state.session?.refresh();
-  redraw();
+  change();
 }
 
 /**

@@ -3,13 +3,16 @@
 /** @import {Session} from "./session.js" */
 /** @import {Task} from "./types.js" */
 import { now, request } from "./api.js";
+import { argumentList } from "./arguments.js";
 import { composer } from "./composer.js";
-import { h } from "./dom.js";
-import { badge, clip, duration, json } from "./format.js";
+import { unknownMeans } from "./details.js";
+import { h, memo } from "./dom.js";
+import { badge, count, duration } from "./format.js";
 import { hashOf, temporalLink } from "./links.js";
 import { isLive } from "./log.js";
-import { act } from "./state.js";
-import { transcript } from "./transcript.js";
+import { figure } from "./long.js";
+import { act, state } from "./state.js";
+import { turnView } from "./transcript.js";
 
 /** @param {Session} session */
 export function tasks(session) {
@@ -29,13 +32,15 @@ export function tasks(session) {
 function node(session, task) {
   const open = task.task === session.selected?.id;
   const depth = task.task.split(".").length - 1;
-  const took = (isLive(task.state) ? now() : Date.parse(task.updated)) - Date.parse(task.created);
+  const worked = (task.worked_ms ?? 0) + (task.state === "running" ? now() - session.tasksRead : 0);
   return h("li", { key: task.task, style: `--depth:${depth}`, "data-nested": depth > 0, "data-task": task.task },
     h("a.item", { href: hashOf(session.id, open ? undefined : task.task), "aria-current": open && "true" },
       h("span.name", {}, h("code", {}, task.task), " ", task.agent ?? task.tool),
-      badge(task.state),
-      h("span.sub", {}, task.agent ? task.label || "subagent" : "background tool"),
-      h("span.sub.end", {}, duration(took)),
+      badge(task.outcome === "unknown" ? task.outcome : task.state),
+      task.agent && task.unknown_calls
+        ? h("span.status", { "data-state": "unknown" }, `${count(task.unknown_calls, "call")} unknown`)
+        : h("span.sub", {}, task.agent ? task.label || "subagent" : "background tool"),
+      h("span.sub.end", { title: "Time worked" }, duration(worked)),
     ),
   );
 }
@@ -46,11 +51,10 @@ function node(session, task) {
  */
 function detail(session, task) {
   const url = (/** @type {string} */ route) => session.url("tasks", task.task, route);
-  const log = (session.selected?.feed ?? session.feed).log;
+  const log = session.taskFeeds.get(task.task)?.log;
   const focused = session.conversation?.focus === task.task;
   const focus = () => act("focus", () => (focused ? request("DELETE", session.url("focus")) : request("PUT", session.url("focus"), { task: task.task })));
-  const call = log.calls.get(task.call ?? "");
-  const texts = task.agent ? [] : [["Arguments", json(call?.arguments)], ["Log", call?.progress], ["Result", task.result]];
+  const [key, call] = [url(""), task.agent ? undefined : log?.calls.get(task.call ?? "")];
   return h("section.task", { key: task.task, "aria-label": `Task ${task.task}` },
     h("header", {},
       h("h3", {}, h("code", {}, task.task), " ", task.agent ?? task.tool),
@@ -61,11 +65,16 @@ function detail(session, task) {
       isLive(task.state) && h("button.quiet.danger", { onclick: () => act(url("cancel"), () => request("POST", url("cancel"))) }, "Kill"),
     ),
     h("div.scroll", { "data-follow": true, tabindex: 0, role: "region", "aria-label": "Log" },
-      task.agent && session.selected?.feed && transcript(log, { conversation: session.id, task: task.task, workflow: task.workflow ?? "" }),
-      [...texts, ["Error", task.error]].map(([name, text]) => text && h("figure", { key: name }, h("figcaption", {}, name), h("pre", {}, clip(text)))),
+      task.agent && log?.turns.map((turn) => turnView(turn, { conversation: session.id, task: task.task, workflow: task.workflow ?? "" })),
+      task.outcome === "unknown" && h("p.refusal", {}, unknownMeans),
+      call && memo(h("div"), `${call.decided} ${state.version}`, () => argumentList(key, call.arguments)),
+      figure(key, "Log", call?.progress),
+      !task.agent && figure(key, "Result", task.result),
+      figure(key, "Error", task.error),
     ),
     task.agent && composer({
-      id: "task-message", url: url("messages"), label: `Continue ${task.task}`, busy: log.turns.some((turn) => turn.start && !turn.status),
+      id: "task-message", key: url("messages"), label: `Continue ${task.task}`, busy: Boolean(log?.turns.some((turn) => turn.start && !turn.status)),
+      post: (message) => request("POST", url("messages"), message),
     }),
   );
 }

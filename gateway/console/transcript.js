@@ -1,7 +1,9 @@
-/** @import {Block, Log, Turn} from "./log.js" */
+/** @import {Child} from "./dom.js" */
+/** @import {Block, Turn} from "./log.js" */
 import { now, path, request } from "./api.js";
 import { h, memo } from "./dom.js";
-import { badge, clip } from "./format.js";
+import { badge, count } from "./format.js";
+import { long } from "./long.js";
 import { markdown } from "./markdown.js";
 import { act, state } from "./state.js";
 import { waterfall } from "./waterfall.js";
@@ -11,38 +13,53 @@ import { waterfall } from "./waterfall.js";
  * @property {string} conversation
  * @property {string} workflow
  * @property {string} [task] set for a subagent's
+ * @property {boolean} [answers] the messages that these turns answer are shown elsewhere
+ * @property {(turn: Turn) => Child} [actions] what can be done with a turn that has ended
  */
 
 /**
- * @param {Log} log
+ * @param {Turn} turn
  * @param {Place} place
+ * @param {string} [context] changes when the place's actions do
  */
-export function transcript(log, place) {
+export function turnView(turn, place, context) {
   const time = now();
-  return log.turns.map((turn) => {
-    const status = turn.status ?? (turn.start ? "running" : "queued");
-    const version = `${turn.version} ${status === "running" && time} ${state.deployment?.temporal_ui}`;
-    return memo(h("article.turn", { key: turn.number, "data-status": status }), version, () => [
-      turn.blocks.map(block),
-      status === "running" && !turn.streams.at(-1)?.end && h("p.pulse", { "aria-hidden": "true" }, h("i"), h("i"), h("i")),
-      ending(turn, status, place),
-      waterfall(turn, place, time),
-    ]);
-  });
+  const status = turn.status ?? (turn.start ? "running" : "queued");
+  const key = `${place.conversation} ${place.task ?? ""} ${turn.number}`;
+  const version = `${turn.version} ${status === "running" && time} ${state.version} ${context}`;
+  return memo(h("article.turn", { key, "data-status": status }), version, () => [
+    turn.blocks.map((b) => !(place.answers && b.kind === "user") && block(`${key} ${b.key}`, b, turn, time)),
+    status === "running" && !turn.streams.at(-1)?.end && h("p.pulse", { "aria-hidden": "true" }, h("i"), h("i"), h("i")),
+    ending(turn, status, place),
+    waterfall(key, turn, place, time),
+  ]);
 }
 
-/** @param {Block} b */
-function block(b) {
-  const props = { key: b.key };
+/**
+ * @param {string} key
+ * @param {Block} b
+ * @param {Turn} turn
+ * @param {number} time
+ * @returns {Child}
+ */
+function block(key, b, turn, time) {
+  const plain = () => long(key, b.text, (text) => text && h("p", { dir: "auto" }, text), 100_000);
   switch (b.kind) {
     case "user":
-      return memo(h("div.user", props), 0, () => [b.tag && h("small", {}, b.tag), h("p", { dir: "auto" }, clip(b.text) || "(an attachment)")]);
+      return h("div.user", { key }, b.tag && h("small", {}, b.tag), plain(), Boolean(b.attachments) && h("em", {}, count(b.attachments ?? 0, "attachment")));
     case "note":
-      return h("p.note", props, b.text);
+      return h("p.note", { key }, b.text);
+    case "retry": {
+      const due = b.until && !turn.status && `Attempt ${(b.attempt ?? 0) + 1} starts in ${Math.max(0, Math.ceil((b.until - time) / 1000))} s.`;
+      return h("p.retry", { key, "data-due": Boolean(due) }, `Attempt ${b.attempt} failed: ${b.text.replace(/\.$/, "")}. `, due && h("b", {}, due));
+    }
     case "reasoning":
-      return h("details.reasoning", props, h("summary", {}, "Reasoning"), h("p", { dir: "auto" }, clip(b.text)));
+      return h("details.reasoning", { key }, h("summary", {}, "Reasoning"), plain());
     case "text":
-      return memo(h("div.reply", { ...props, dir: "auto" }), b.text.length, () => markdown(clip(b.text, 500_000)));
+      return [
+        long(key, b.text, (text) => memo(h("div.reply", { key, dir: "auto", "data-stopped": b.stopped }), text.length, () => markdown(text)), 500_000),
+        b.stopped && b === turn.blocks.findLast((other) => other.kind === "text") && h("p.note", {}, "Stopped here"),
+      ];
   }
 }
 

@@ -5,6 +5,7 @@ export interface Usage {
   output_tokens: number;
   cache_read_tokens: number;
   cache_write_tokens: number;
+  cost?: number;
 }
 
 export interface LogEvent {
@@ -23,7 +24,14 @@ export interface LogEvent {
   arguments?: unknown;
   outcome?: string;
   approved?: boolean;
+  original?: unknown;
+  remember?: boolean;
   wait_ms?: number;
+  saved_ms?: number;
+  task_turn?: number;
+  attachments?: number;
+  sender?: string;
+  copied?: boolean;
   by?: string;
   reason?: string;
   task?: string;
@@ -34,6 +42,10 @@ export interface LogEvent {
 }
 
 export interface PendingCall {
+  conversation: string;
+  scope?: Record<string, string>;
+  sender?: string;
+  requested: string;
   call: string;
   tool: string;
   arguments: unknown;
@@ -43,6 +55,9 @@ export interface PendingCall {
 
 export interface Conversation {
   id: string;
+  title?: string;
+  status?: string;
+  unknown_calls?: number;
   agent?: string;
   scope?: Record<string, string>;
   state: string;
@@ -66,9 +81,54 @@ export interface Task {
   agent?: string;
   label?: string;
   call?: string;
+  outcome?: string;
+  unknown_calls?: number;
+  worked_ms?: number;
   result?: string;
   error?: string;
   workflow?: string;
   created: string;
   updated: string;
+}
+
+export interface WholeCall {
+  arguments?: unknown;
+  outcome?: string;
+  result?: string;
+}
+
+export interface Part {
+  type: string;
+  text?: string;
+  media_type?: string;
+  name?: string;
+  call?: string;
+  tool?: string;
+  arguments?: unknown;
+  outcome?: string;
+}
+
+export interface StepRequest {
+  model: string;
+  instructions: string;
+  tools: { name: string; description: string; schema: unknown }[];
+  messages: { role: string; parts: Part[] }[];
+}
+
+export interface UsageReport {
+  total: Usage;
+  models: (Usage & { agent: string; model: string; attempts: number; failed: number })[];
+  groups?: { scope?: Record<string, string>; total: Usage }[];
+}
+
+export interface Follower {
+  name: string;
+  owner?: string;
+  pending: number;
+  lag_ms: number;
+  failing: number;
+  parked: number;
+  delivered: number;
+  error?: string;
+  error_time?: string;
 }
