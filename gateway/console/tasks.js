@@ -26,17 +26,26 @@ export function tasks(session) {
 }
 
 /**
+ * The id, from the root, of the call that a background tool is.
+ * @param {Task} task
+ */
+const fromRoot = (task) => task.tool && task.task.replace(/[^.]+$/, task.call ?? "");
+
+/**
  * @param {Session} session
  * @param {Task} task
  */
 function node(session, task) {
   const open = task.task === session.selected?.id;
   const depth = task.task.split(".").length - 1;
-  const worked = (task.worked_ms ?? 0) + (task.state === "running" ? now() - session.tasksRead : 0);
+  // A subagent's clock stops while a call of its tree waits for someone.
+  const { approvals = [], results = [] } = session.conversation ?? {};
+  const waits = [...approvals, ...results].some((call) => call.call.startsWith(`${task.task}.`) || call.call === fromRoot(task));
+  const worked = (task.worked_ms ?? 0) + (task.state === "running" && !waits ? now() - session.tasksRead : 0);
   return h("li", { key: task.task, style: `--depth:${depth}`, "data-nested": depth > 0, "data-task": task.task },
     h("a.item", { href: hashOf(session.id, open ? undefined : task.task), "aria-current": open && "true" },
       h("span.name", {}, h("code", {}, task.task), " ", task.agent ?? task.tool),
-      badge(task.outcome === "unknown" ? task.outcome : task.state),
+      badge(task.outcome === "unknown" ? task.outcome : waits ? "waiting" : task.state),
       task.agent && task.unknown_calls
         ? h("span.status", { "data-state": "unknown" }, `${count(task.unknown_calls, "call")} unknown`)
         : h("span.sub", {}, task.agent ? task.label || "subagent" : "background tool"),

@@ -50,7 +50,7 @@ function block(key, b, turn, time) {
     case "note":
       return h("p.note", { key }, b.text);
     case "retry": {
-      const due = b.until && !turn.status && `Attempt ${(b.attempt ?? 0) + 1} starts in ${Math.max(0, Math.ceil((b.until - time) / 1000))} s.`;
+      const due = b.until !== undefined && !turn.status && `Attempt ${(b.attempt ?? 0) + 1} starts in ${Math.max(0, Math.ceil((b.until - time) / 1000))} s.`;
       return h("p.retry", { key, "data-due": Boolean(due) }, `Attempt ${b.attempt} failed: ${b.text.replace(/\.$/, "")}. `, due && h("b", {}, due));
     }
     case "reasoning":

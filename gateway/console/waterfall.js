@@ -82,7 +82,7 @@ function rows(key, turn, place, now) {
         bar("ask", call.asked, call.decided ?? call.backgroundEnd ?? (call.offloaded ? now : call.end)),
         call.starts.slice(1).map((next, i) => bar("lost", call.starts[i], next, "This attempt's worker was lost")),
         bar(call.external ? "ask" : failed(call) ? "failed" : "run", start, call.end),
-        call.offloaded && start && bar(failed(call) ? "background.failed" : "background", Math.max(start, call.end ?? 0), call.backgroundEnd),
+        call.offloaded && start !== undefined && bar(failed(call) ? "background.failed" : "background", Math.max(start, call.end ?? 0), call.backgroundEnd),
         h("i.seal", { style: `left:${percent(at(call.sealed))}` }),
       ),
       h("span.figure", {}, figure(call, now)),
@@ -112,7 +112,7 @@ function rows(key, turn, place, now) {
  */
 function figure(call, now) {
   const state = stateOf(call);
-  if (state === "background") return `→ ${call.task}`;
+  if (state === "background" && call.task) return `→ ${call.task}`;
   if (!call.starts.length || call.turn.copied || (state !== "ok" && state !== "running")) return words(state);
   return duration((call.backgroundEnd ?? call.end ?? now) - call.starts[0]);
 }
