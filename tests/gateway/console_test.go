@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/gateway"
 )
 
@@ -67,17 +67,17 @@ func TestTheConsoleTypeChecks(t *testing.T) {
 	node(t, nil, nodeModules+"/typescript/bin/tsc", "-p", "../../gateway/console")
 }
 
-func TestTheConsolesMarkdownAndTiming(t *testing.T) {
+func TestTheConsolesModules(t *testing.T) {
 	needNode(t)
 	node(t, nil, "--test-reporter=spec", "browser/units.mjs")
 }
 
 func TestTheConsoleInABrowser(t *testing.T) {
 	chromium := needBrowser(t)
-	s := start(t, stretto.Limits{})
+	s := startForConsole(t)
 	var (
-		down    atomic.Bool
-		console *httptest.Server
+		down, expired atomic.Bool
+		console       *httptest.Server
 	)
 	open := s.serve(t, gateway.Options{TemporalUI: "http://localhost:8233"}, func(server *httptest.Server) {
 		console = server
@@ -89,9 +89,17 @@ func TestTheConsoleInABrowser(t *testing.T) {
 			next.ServeHTTP(w, r)
 		})
 	})
-	locked := s.serve(t, gateway.Options{Token: "console-test-token"})
+	locked := s.serve(t, gateway.Options{Token: "console-test-token"}, func(server *httptest.Server) {
+		next := server.Config.Handler
+		server.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if expired.Load() {
+				r.Header.Del("Authorization")
+			}
+			next.ServeHTTP(w, r)
+		})
+	})
 
-	// The script opens the model's gates and cuts the network through these.
+	// The scripts open the model's gates, cut the network and so on through these.
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /open/{gate}", func(_ http.ResponseWriter, r *http.Request) { s.open(r.PathValue("gate")) })
 	mux.HandleFunc("POST /network/{state}", func(_ http.ResponseWriter, r *http.Request) {
@@ -99,9 +107,15 @@ func TestTheConsoleInABrowser(t *testing.T) {
 			console.CloseClientConnections()
 		}
 	})
+	mux.HandleFunc("POST /token/{state}", func(_ http.ResponseWriter, r *http.Request) { expired.Store(r.PathValue("state") == "expired") })
+	mux.HandleFunc("POST /terminate/{id}", func(_ http.ResponseWriter, r *http.Request) {
+		assert.NoError(t, s.Temporal.TerminateWorkflow(r.Context(), "stretto/"+r.PathValue("id"), "", "runaway costs"))
+	})
 	control := httptest.NewServer(mux)
 	defer control.Close()
 
-	node(t, []string{"CHROMIUM=" + chromium, "CONSOLE=" + open.url + "/", "LOCKED=" + locked.url + "/", "CONTROL=" + control.URL},
-		"--test-reporter=spec", "browser/console.mjs")
+	env := []string{"CHROMIUM=" + chromium, "CONSOLE=" + open.url + "/", "LOCKED=" + locked.url + "/", "CONTROL=" + control.URL}
+	for _, script := range []string{"console", "truth", "work", "screens"} {
+		t.Run(script, func(t *testing.T) { node(t, env, "--test-reporter=spec", "browser/"+script+".mjs") })
+	}
 }

@@ -1,44 +1,9 @@
 // Run by TestTheConsoleInABrowser. ../stack_test.go has the agent's script.
 
 import assert from "node:assert/strict";
-import { after, test } from "node:test";
-import { launch } from "./launch.mjs";
+import { CONSOLE, control, LOCKED, scenario } from "./scenario.mjs";
 
-const { CONSOLE, LOCKED, CONTROL } = process.env;
-const browser = await launch();
-after(() => browser.close());
-
-const control = (path) => fetch(CONTROL + path, { method: "POST" });
-
-/** Runs body on a fresh page, which may raise no error, break no policy and call no other server. */
-function scenario(name, url, body, viewport = { width: 1400, height: 900 }) {
-  test(name, async (t) => {
-    const page = await browser.newPage({ viewport });
-    t.after(() => page.close());
-    page.setDefaultTimeout(45_000);
-    const faults = [];
-    page.on("pageerror", (error) => faults.push(error.stack));
-    page.on("console", (m) => /Content Security Policy|Trusted/.test(m.text()) && faults.push(m.text()));
-    page.on("request", (r) => r.url().startsWith(url.split("#")[0]) || faults.push(`requested ${r.url()}`));
-    await page.goto(url);
-    const field = page.getByRole("textbox", { name: "Message" });
-    const user = {
-      page,
-      field,
-      say: async (text, key = "Enter") => (await field.fill(text), field.press(key)),
-      sees: (selector, hasText) => page.locator(selector, { hasText }).first().waitFor(),
-      clicks: (name) => page.getByRole("button", { name, exact: true }).click(),
-      replies: () => page.locator(".chat .reply").allTextContents(),
-    };
-    try {
-      await body(user);
-    } finally {
-      assert.deepEqual(faults, []);
-    }
-  });
-}
-
-scenario("a message is sent by keyboard, and its reply streams in as Markdown", CONSOLE, async ({ page, sees, replies }) => {
+scenario("a message is sent by keyboard, and its reply streams in as Markdown", {}, async ({ page, sees, replies }) => {
   await sees("#message:focus");
   await page.keyboard.type("hold stream");
   await page.keyboard.press("Enter");
@@ -58,7 +23,7 @@ scenario("a message is sent by keyboard, and its reply streams in as Markdown", 
   await sees("h1", id);
 });
 
-scenario("a reload in the middle of a turn loses and repeats nothing", CONSOLE + "#/reload", async ({ page, say, sees, replies }) => {
+scenario("a reload in the middle of a turn loses and repeats nothing", { start: "reload" }, async ({ page, say, sees, replies }) => {
   await say("hold reload");
   await sees(".reply", "Before");
   await page.reload();
@@ -68,7 +33,7 @@ scenario("a reload in the middle of a turn loses and repeats nothing", CONSOLE +
   assert.deepEqual(await replies(), ["Before the gate. After it."]);
 });
 
-scenario("a lost connection resumes, and keeps a message that could not be sent", CONSOLE + "#/lost", async ({ page, field, say, sees, replies }) => {
+scenario("a lost connection resumes, and keeps a message that could not be sent", { start: "lost" }, async ({ page, field, say, sees, replies }) => {
   await say("hold lost");
   await sees(".reply", "Before");
   await control("/network/down");
@@ -88,7 +53,7 @@ scenario("a lost connection resumes, and keeps a message that could not be sent"
   await page.locator(".trouble").waitFor({ state: "detached" });
 });
 
-scenario("the text of a broken attempt is withdrawn", CONSOLE + "#/flaky", async ({ say, sees, replies }) => {
+scenario("the text of a broken attempt is withdrawn", { start: "flaky" }, async ({ say, sees, replies }) => {
   await say("flaky flaky");
   await sees(".reply", "A false start");
   await control("/open/flaky");
@@ -96,9 +61,9 @@ scenario("the text of a broken attempt is withdrawn", CONSOLE + "#/flaky", async
   assert.deepEqual(await replies(), ["The second attempt."]);
 });
 
-scenario("an approval shows the exact arguments, and is given or refused", CONSOLE + "#/approve", async ({ page, say, sees, clicks }) => {
+scenario("an approval shows the exact arguments, and is given or refused", { start: "approve" }, async ({ page, say, sees, clicks }) => {
   await say("refund");
-  await sees(".ask-card pre", '"amount": 9007199254740993');
+  await sees(".ask-card dd", "9007199254740993");
   await clicks("Approve");
   await sees(".reply", "result: ok refunded");
   await say("refund");
@@ -108,14 +73,14 @@ scenario("an approval shows the exact arguments, and is given or refused", CONSO
   await sees(".reply", "result: denied Denied: not twice");
 });
 
-scenario("an external tool is answered", CONSOLE + "#/external", async ({ page, say, sees, clicks }) => {
+scenario("an external tool is answered", { start: "external" }, async ({ page, say, sees, clicks }) => {
   await say("locate");
   await page.getByRole("textbox", { name: "Result" }).fill("Oslo");
   await clicks("Post result");
   await sees(".reply", "result: ok Oslo");
 });
 
-scenario("a turn is stopped, a queued one withdrawn, and the next steered", CONSOLE + "#/cancel", async ({ page, say, sees, clicks }) => {
+scenario("a turn is stopped, a queued one withdrawn, and the next steered", { start: "cancel" }, async ({ page, say, sees, clicks }) => {
   await say("hold cancel");
   await sees(".reply", "Before");
   await say("unwanted");
@@ -133,11 +98,11 @@ scenario("a turn is stopped, a queued one withdrawn, and the next steered", CONS
   assert.equal(await page.locator(".turn").count(), 3);
 });
 
-scenario("HTML and javascript: links in a reply stay text", CONSOLE + "#/hostile", async ({ page, say, sees }) => {
+scenario("HTML and javascript: links in a reply stay text", { start: "hostile" }, async ({ page, say, sees }) => {
   await say("hostile <img src=x onerror=window.ran=1>");
   await sees(".turn[data-status=completed]");
   await page.locator(".call summary").click();
-  await sees(".detail pre", "<b>key</b>");
+  await sees(".detail dt", "<b>key</b>");
   const reply = page.locator(".reply").first();
   assert.match(await reply.textContent(), /<img src=x onerror="window.ran=1"> <script>window.ran=1<\/script> \[click\]\(javascript:/);
   assert.deepEqual(await reply.locator("a").evaluateAll((all) => all.map((a) => a.href)), ["http://127.0.0.1:1/pixel.png", "https://example.com/docs"]);
@@ -145,7 +110,7 @@ scenario("HTML and javascript: links in a reply stay text", CONSOLE + "#/hostile
   assert.equal(await page.evaluate(() => window.ran), undefined);
 });
 
-scenario("a reply's tables, code, lists, links and entities are read as Markdown", CONSOLE + "#/markdown", async ({ page, say, sees }) => {
+scenario("a reply's tables, code, lists, links and entities are read as Markdown", { start: "markdown" }, async ({ page, say, sees }) => {
   await say([
     "sample",
     "| a | b |\n|---|---|\n| `x \\| y` | 1 \\| 2 |",
@@ -168,7 +133,7 @@ scenario("a reply's tables, code, lists, links and entities are read as Markdown
   assert.deepEqual(await all("img"), []);
 });
 
-scenario("a reply that would hang the page as Markdown is shown as text", CONSOLE + "#/slow", async ({ page, say, sees }) => {
+scenario("a reply that would hang the page as Markdown is shown as text", { start: "slow" }, async ({ page, say, sees }) => {
   for (const [name, text] of Object.entries({
     deep: "> ".repeat(5000),
     lists: "- ".repeat(50_000),
@@ -183,10 +148,10 @@ scenario("a reply that would hang the page as Markdown is shown as text", CONSOL
   await sees(".reply strong", "bold");
 });
 
-scenario("the waterfall shows a call that runs under the stream, and the time saved", CONSOLE + "#/overlap", async ({ page, say, sees }) => {
+scenario("the waterfall shows a call that runs under the stream, and the time saved", { start: "overlap" }, async ({ page, say, sees }) => {
   await say("look overlap");
   await sees("[data-call=c1][data-state=running]");
-  await sees(".saved");
+  await page.waitForFunction(() => parseFloat(document.querySelector(".call .figure").textContent) > 200);
   await control("/open/overlap");
   await sees("[data-call=c1][data-state=ok]");
   await control("/open/overlap-message");
@@ -196,7 +161,7 @@ scenario("the waterfall shows a call that runs under the stream, and the time sa
   assert.equal(await page.locator(".waterfall .temporal").getAttribute("href"), "http://localhost:8233/namespaces/default/workflows/stretto%2Foverlap%2Fturn%2F1");
 });
 
-scenario("the tree shows nested tasks, with log, kill and send", CONSOLE + "#/tree", async ({ page, say, sees, clicks }) => {
+scenario("the tree shows nested tasks, with log, kill and send", { start: "tree" }, async ({ page, say, sees, clicks }) => {
   await say("delegate build tree");
   await page.locator("[data-task='t1.t1'] a").click();
   await sees(".task pre", "waiting at tree");
@@ -216,7 +181,7 @@ scenario("the tree shows nested tasks, with log, kill and send", CONSOLE + "#/tr
   await sees(".chat .user", "to t1");
 });
 
-scenario("a narrow window shows one pane at a time, and an offload ends in a wake-up", CONSOLE + "#/narrow", async ({ page, say, sees, clicks }) => {
+scenario("a narrow window shows one pane at a time, and an offload ends in a wake-up", { start: "narrow", phone: true }, async ({ page, say, sees, clicks }) => {
   await say("build narrow");
   await sees("[data-call=c1][data-state=background]");
   assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
@@ -234,9 +199,9 @@ scenario("a narrow window shows one pane at a time, and an offload ends in a wak
   await clicks("Delete");
   await sees("h1", "New conversation");
   assert.equal((await fetch(CONSOLE + "v1/conversations/narrow")).status, 404);
-}, { width: 380, height: 740 });
+});
 
-scenario("a token is asked for, checked and kept over a reload", LOCKED + "#/token", async ({ page, say, sees, clicks }) => {
+scenario("a token is asked for, checked and kept over a reload", { url: LOCKED }, async ({ page, say, sees, clicks }) => {
   await page.locator("#token").fill("wrong");
   await clicks("Continue");
   await sees(".refusal", "the token is wrong");
@@ -250,7 +215,8 @@ scenario("a token is asked for, checked and kept over a reload", LOCKED + "#/tok
   await sees("#token");
 });
 
-scenario("a token in the address is used and removed", LOCKED + "#/linked?token=console-test-token", async ({ page, say, sees }) => {
+scenario("a token in the address is used and removed", { url: LOCKED + "#/linked?token=console-test-token" }, async ({ page, say, sees, clicks }) => {
+  await clicks("Start one with this id");
   await say("hello");
   await sees(".reply", "echo: hello");
   assert.equal(page.url(), LOCKED + "#/linked");

@@ -2,10 +2,12 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { json } from "../../../gateway/console/format.js";
+import { diff } from "../../../gateway/console/diff.js";
+import { parseFilter, withState } from "../../../gateway/console/filter.js";
+import { json, visible } from "../../../gateway/console/format.js";
 import { Log } from "../../../gateway/console/log.js";
 import { markdown } from "../../../gateway/console/markdown.js";
-import { scale, timeSaved } from "../../../gateway/console/timing.js";
+import { scale } from "../../../gateway/console/timing.js";
 
 /** Writes views as tag(children). */
 function outline(child) {
@@ -58,6 +60,7 @@ test("deep nesting and runs of markers do not overflow the stack", () => {
 
 test("characters that reorder an approval's arguments are shown", () => {
   assert.equal(json("a\u202eb"), '"a\\u202eb"');
+  assert.equal(visible("a\r\u001b\u{e0041}\n\tb"), "a\\u000d\\u001b\\u{e0041}\n\tb");
 });
 
 /** A turn whose message ends at 3000, with calls given as [sealed, started, ended]. */
@@ -69,17 +72,37 @@ function turnOf(...calls) {
   return log.turns[0];
 }
 
-test("the time saved is measured against overlapping calls that wait for the message", () => {
-  assert.equal(timeSaved(turnOf(), 9000), 0);
-  assert.equal(timeSaved(turnOf([500, 500, 2500], [1000, 1000, 2000]), 9000), 2000, "the longest, not the sum");
-  assert.equal(timeSaved(turnOf([2000, 2000, 6000]), 9000), 1000, "the head start");
-  assert.equal(timeSaved(turnOf([500, 3010, 4000], [1000, 4010, 5000]), 9000), 0, "writes gain nothing");
-  assert.equal(timeSaved(turnOf([500, 500, 2500], [1000, 3000, 8000]), 9000), 2000, "a write follows the read either way");
-  assert.equal(timeSaved(turnOf([500, 500, 2500], [3000, 3010, 8000]), 9000), 0, "a last read hides the gain");
-});
-
 test("a long wait is drawn shorter", () => {
   const day = 86_400_000;
   const { at, folds } = scale(turnOf([1000, day, day + 3000]), day + 3000);
   assert.deepEqual([at(0), at(3000), at(day), at(day + 3000), folds.length], [0, 3 / 8, 5 / 8, 1, 1]);
+});
+
+test("a filter is words, a state and pairs whose values may have spaces", () => {
+  for (const [text, want] of Object.entries({
+    "": {},
+    " old  ticket ": { q: "old ticket" },
+    "waiting refund tenant=Acme  Corp user=7": { q: "refund", state: "waiting", scope: { tenant: "Acme  Corp", user: "7" } },
+    'tenant="Acme Corp" refund running': { q: "refund", state: "running", scope: { tenant: "Acme Corp" } },
+    '"waiting" "a=b': { q: "waiting a=b" },
+    "url=a=b": { scope: { url: "a=b" } },
+  })) assert.deepEqual(parseFilter(text), { q: "", state: "", scope: {}, ...want }, text);
+  assert.equal(withState("waiting tenant=a b", "running"), "running tenant=a b");
+  assert.equal(withState("waiting refund", ""), "refund");
+});
+
+test("a diff keeps what is common, and gives back both texts", () => {
+  assert.equal(diff("a\nb\nc\nd\ne", "a\nx\nc\ne"), " a\n-b\n+x\n c\n-d\n e");
+  const many = (word) => Array.from({ length: 5000 }, (_, i) => word + i).join("\n");
+  for (const [before, after] of [["", "a"], ["a", ""], ["a\na", "a"], ["a\n", "a"], ["a\nb", "b\na"], [many("a"), many("b")]]) {
+    const side = (other) => diff(before, after).split("\n").filter((line) => line[0] !== other).map((line) => line.slice(1)).join("\n");
+    assert.deepEqual([side("+"), side("-")], [before, after]);
+  }
+});
+
+test("the kept part of a stopped message is not shown twice", () => {
+  const log = new Log();
+  [["turn_started"], ["step_started"], ["text", "kept"], ["text", " and cut"], ["text_discarded"], ["text", "kept"], ["turn_finished"]]
+    .forEach(([type, text], i) => log.apply({ seq: i + 1, type, text, turn: 1, step: 1, time: new Date(1).toISOString() }));
+  assert.deepEqual(log.turns[0].blocks.map((block) => [block.text, block.stopped]), [["kept and cut", true]]);
 });
