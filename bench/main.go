@@ -46,6 +46,7 @@ var commands = []command{
 	{"capacity", "many turns streaming, and many waiting on approval", benchmark(1, capacity)},
 	{"scaling", "steps, turns and calls at 1× and 10×", benchmark(3, scaling)},
 	{"fork", "a fork of 100 and of 1,000 turns", benchmark(5, fork)},
+	{"console", "opening a conversation in Chromium, at 1× and 10× the turns", benchmark(7, console)},
 	{"coldstart", "the built `stretto run` in an empty data folder", benchmark(10, coldstart)},
 	{"chart", "draw the results of workloads as SVG", drawChart},
 	{"model", "serve the workloads' scripted model, to try another runtime or -live on it", serveModel},

@@ -98,7 +98,7 @@ function usage() {
 function followers() {
   /** @param {Follower} f */
   const row = (f) => {
-    const replay = () => act(`replay ${f.name}`, () => request("POST", `v1/followers/${encodeURIComponent(f.name)}/replay`, {}).then(refreshList));
+    const replay = () => act(`replay ${f.name}`, () => request("POST", `v1/followers/${encodeURIComponent(f.name)}/replay`).then(refreshList));
     const troubled = f.failing > 0 || f.parked > 0;
     return [
       [f.name, troubled && f.error && h("p.refusal", {}, f.error)],

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/follow"
 	st "github.com/stretto/stretto/strettotest"
 	"github.com/stretto/stretto/strettotest/local"
 )
@@ -38,6 +39,18 @@ func startForConsole(t *testing.T) *stack {
 				return in, nil
 			}, stretto.ToolOptions{Approval: stretto.Always}),
 		}
+		opts.Prices = map[string]stretto.Price{"scripted": {Input: 3, Output: 15}}
+		opts.Followers = []follow.Follower{{
+			Name: "audit", Scope: stretto.Scope{"audited": "yes"}, Events: []stretto.EventType{stretto.EventTurnFinished},
+			Handle: func(_ context.Context, b follow.Batch) error {
+				select {
+				case <-s.gate(b.Conversation):
+					return nil
+				default:
+					return errors.New("the receiver is down")
+				}
+			},
+		}}
 		model := st.Model(consoleScript(s))
 		for i := range opts.Agents[:2] {
 			a := &opts.Agents[i]

@@ -44,6 +44,8 @@ func TestScreenshots(t *testing.T) {
 			return st.Reply{st.Call("git_bisect", args{"range": "v41..v42"})}
 		case strings.HasPrefix(text, "Find"):
 			return st.Reply{st.Text("There are **14 commits** between `v41` and `v42`. I am bisecting them in the background.")}
+		case text == "Fail.":
+			return st.Reply{st.Fail(400, "this model was retired")}
 		case !strings.HasPrefix(text, "Checkout"):
 			return st.Reply{st.Text("Done:\n\n| service | errors |\n|---|--:|\n| checkout | 212 |\n| search | 3 |\n\n- one\n- two\n\n```sh\nmake test\n```")}
 		case r.Step() == 0:
@@ -57,21 +59,25 @@ func TestScreenshots(t *testing.T) {
 			}
 		}
 		return st.Reply{
-			st.Text("The errors began two minutes after **v42** went out, and all are timeouts in `payments.Charge`. I suggest rolling back while a subagent finds the commit."),
+			st.Text("The errors began two minutes after **v42** went out, and all are timeouts in `payments.Charge`. I suggest a longer timeout while a subagent finds the commit."),
 			st.SlowCall("run_agent", args{"agent": "researcher", "task": "Find the commit that slowed payments.Charge.", "label": "Find the commit", "background": true}, 300*ms, 700*ms),
-			st.SlowCall("roll_back", args{"service": "checkout", "to": "v41"}, 800*ms, 1300*ms),
+			st.SlowCall("edit_file", args{
+				"path": "deploy/checkout.yaml", "old_text": "payments:\n  timeout: 2s\n  retries: 3", "new_text": "payments:\n  timeout: 10s\n  retries: 3",
+			}, 800*ms, 1300*ms),
 		}
 	})
-	s := &stack{Env: local.Start(t, local.Options{Agents: []stretto.Agent{
+	s := &stack{Env: local.Start(t, local.Options{Prices: map[string]stretto.Price{"scripted": {Input: 3, Output: 15}}, Agents: []stretto.Agent{
 		{Name: "on-call", Model: model, Subagents: []string{"researcher"},
-			Tools: append([]stretto.Tool{tool("roll_back", ms, stretto.ToolOptions{Approval: stretto.Always})}, tools...)},
+			Tools: append([]stretto.Tool{tool("edit_file", ms, stretto.ToolOptions{Approval: stretto.Always})}, tools...)},
 		{Name: "researcher", Model: model, Tools: tools},
 	}})}
 	c := s.serve(t, gateway.Options{TemporalUI: "http://localhost:8233"})
 	for _, id := range []string{"weekly-report", "ticket-1187", "search-latency"} {
 		c.run(id, "Sum up the errors.").until(stretto.EventSettled)
 	}
+	c.run("nightly-import", "Fail.").until(stretto.EventSettled)
 	c.want(202, "POST", "checkout-errors/messages", `{"text":"Checkout is failing for some customers. What happened?","scope":{"team":"payments"}}`)
+	c.want(200, "PATCH", "checkout-errors", `{"title":"Checkout is failing"}`)
 	c.follow("checkout-errors/events").until(stretto.EventApprovalRequested)
 	node(t, []string{"CHROMIUM=" + chromium, "CONSOLE=" + c.url + "/"}, "browser/screenshots.mjs", dir)
 	t.Log("the images are in", dir)

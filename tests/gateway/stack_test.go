@@ -37,7 +37,7 @@ type refund struct {
 	Amount int64 `json:"amount"`
 }
 
-func start(t *testing.T, limits stretto.Limits) *stack {
+func start(t *testing.T, limits stretto.Limits, configure ...func(*stack, *local.Options)) *stack {
 	s := &stack{}
 	wait := func(ctx context.Context, in gated) (string, error) {
 		stretto.CallFrom(ctx).Progress("waiting at " + in.Gate)
@@ -58,11 +58,15 @@ func start(t *testing.T, limits stretto.Limits) *stack {
 		{Name: "locate", Description: "Asks the client.", External: true},
 	}
 	model := st.Model(s.script)
-	s.Env = local.Start(t, local.Options{Limits: limits, Agents: []stretto.Agent{
+	opts := local.Options{Limits: limits, Agents: []stretto.Agent{
 		{Name: "assistant", Model: model, Tools: tools, Subagents: []string{"researcher"}},
 		{Name: "researcher", Description: "Looks things up.", Model: model, Tools: tools},
 		{Name: "diarist", Model: st.Model(diary), Reflect: true},
-	}})
+	}}
+	for _, fn := range configure {
+		fn(s, &opts)
+	}
+	s.Env = local.Start(t, opts)
 	return s
 }
 

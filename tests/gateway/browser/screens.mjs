@@ -1,7 +1,7 @@
 // Run by TestTheConsoleInABrowser: approvals, branches, attachments and the screens that span conversations.
 
 import assert from "node:assert/strict";
-import { api, everywhere, unstarted } from "./scenario.mjs";
+import { api, CONSOLE, control, everywhere, unstarted } from "./scenario.mjs";
 
 everywhere("an approval shows a diff, and is edited and remembered", "diff", async ({ page, say, sees, clicks, holds, misses }) => {
   await say("edit");
@@ -106,3 +106,13 @@ everywhere("usage and cost are summed by scope", "usage", async ({ page, id, say
   assert.deepEqual(cells.slice(1, 3), [usage.input_tokens, usage.output_tokens].map((n) => n.toLocaleString("en")));
   assert.equal(Number(cells[5]), Number(usage.cost.toPrecision(3)));
 }, unstarted);
+
+everywhere("a follower shows its lag and its failure, and is retried", "follower", async ({ page, id, sees, misses }) => {
+  await api("POST", `${id}/messages`, { text: "hello", scope: { audited: "yes" } });
+  await sees("tr:has([data-state=failing])", /the receiver is down.*\d m?s1/);
+  const [retried] = await Promise.all([page.waitForResponse(/replay$/), page.getByRole("button", { name: "Retry" }).click()]);
+  assert.ok(retried.ok());
+  await control(`/open/${id}`);
+  await misses("tr .refusal");
+  await sees("tr:has([data-state=running])", "none");
+}, { ...unstarted, url: `${CONSOLE}#followers` });

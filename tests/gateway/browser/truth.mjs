@@ -78,12 +78,14 @@ everywhere("an offloaded call that fails shows its real outcome", "offload", asy
   await sees("[data-task=t1] .end", ms < 1000 ? `${ms} ms` : `${(ms / 1000).toFixed(1)} s`);
 });
 
-everywhere("a vendor's refusal has its cause, and a retry its next attempt", "vendor", async ({ id, say, sees, misses, clicks }) => {
+everywhere("a vendor's refusal has its cause, and a retry its next attempt", "vendor", async ({ page, id, say, sees, misses, clicks }) => {
   await say("reject");
   await sees(".ending", "this model was retired");
   await say(`overload ${id}`);
   await sees(".retry", /Attempt 2 failed: .*Attempt 3 starts in \d+ s/);
-  await sees(".model summary[title*='the vendor is overloaded']");
+  await page.locator(".waterfall .name").last().click();
+  await page.locator(".turn[data-status=running] .model summary").first().click();
+  await sees(".detail", "the vendor is overloaded");
   await clicks("Stop");
   await misses(".retry b");
 });
