@@ -9,6 +9,9 @@ export const { CONSOLE, LOCKED } = process.env;
 const { CONTROL, ONLY = "", STRETTO_SCREENSHOTS } = process.env;
 const browser = await launch();
 after(() => browser.close());
+// The console stores things by tab, so pages can share these.
+const onDesktop = await browser.newContext({ viewport: { width: 1400, height: 900 } });
+const onPhone = await browser.newContext({ viewport: { width: 380, height: 740 }, isMobile: true, hasTouch: true });
 
 export const control = (path) => fetch(CONTROL + path, { method: "POST" });
 
@@ -34,7 +37,7 @@ export function seed(id, turns, fields = {}) {
 export function scenario(name, { url = CONSOLE, start, phone = false }, body) {
   if (!new RegExp(ONLY).test(name)) return;
   test(name, async (t) => {
-    const page = await browser.newPage(phone ? { viewport: { width: 380, height: 740 }, isMobile: true, hasTouch: true } : { viewport: { width: 1400, height: 900 } });
+    const page = await (phone ? onPhone : onDesktop).newPage();
     t.after(() => page.close());
     page.setDefaultTimeout(Number(process.env.PATIENCE ?? 45_000));
     const faults = [];
