@@ -17,6 +17,7 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
+	"github.com/stretto/stretto/follow"
 	"github.com/stretto/stretto/internal/embedded"
 	"github.com/stretto/stretto/store"
 	"github.com/stretto/stretto/strettotest/internal/rig"
@@ -28,9 +29,10 @@ type Options struct {
 	Agents []stretto.Agent
 	// Limits are the deployment's, but DrainTimeout defaults to next to nothing.
 	Limits stretto.Limits
-	// Prices and Quotas are as in [worker.Options].
-	Prices map[string]stretto.Price
-	Quotas []stretto.Quota
+	// Prices, Quotas and Followers are as in [worker.Options].
+	Prices    map[string]stretto.Price
+	Quotas    []stretto.Quota
+	Followers []follow.Follower
 	// Register adds the test's own workflows and activities to the worker.
 	Register func(sdkworker.Registry)
 	// Logger gets the worker's log. Nil discards it.
@@ -58,7 +60,8 @@ func Start(t testing.TB, opts Options) *Env {
 	env := &Env{Address: server.Address, TaskQueue: rig.TaskQueue}
 	env.Temporal = rig.Dial(t, sdkclient.Options{HostPort: server.Address, ConnectionOptions: embedded.Connection()}, opts.Logger)
 	env.Client, env.Store = rig.Start(t, worker.Options{
-		Temporal: env.Temporal, Agents: opts.Agents, Limits: opts.Limits, Prices: opts.Prices, Quotas: opts.Quotas, SearchAttributes: true, Logger: opts.Logger,
+		Temporal: env.Temporal, Agents: opts.Agents, Limits: opts.Limits, Prices: opts.Prices, Quotas: opts.Quotas, Followers: opts.Followers,
+		SearchAttributes: true, Logger: opts.Logger,
 	}, opts.Register)
 	return env
 }
