@@ -26,6 +26,7 @@ const (
 type fairnessBench struct {
 	queued, probes, turns, pairs int
 	hold                         time.Duration
+	ahead                        bool
 }
 
 func fairness(flags *flag.FlagSet) measure {
@@ -35,6 +36,7 @@ func fairness(flags *flag.FlagSet) measure {
 	flags.DurationVar(&b.hold, "hold", 2*time.Second, "how long a turn of the burst takes under max_running_turns")
 	flags.IntVar(&b.turns, "turns", 100, "turns sent at once to measure throughput")
 	flags.IntVar(&b.pairs, "pairs", 4, "how many times throughput is measured with and without the line")
+	flags.BoolVar(&b.ahead, "run-ahead", true, "turn run_ahead on")
 	parts := choose(flags, "only", "the parts to run", fairDefault, fairCapped, fairThroughput)
 	return func(ctx context.Context, r *run) error {
 		for _, part := range slices.Repeat(parts.chosen, r.repeat) {
@@ -48,13 +50,13 @@ func fairness(flags *flag.FlagSet) measure {
 				return fmt.Errorf("%s: %w", part, err)
 			}
 		}
-		r.Note("Every turn is one step in a new conversation, with run_ahead. With no quota the burst's turns are instant, and saturate the machine.")
+		r.Note("Every turn is one step in a new conversation. With no quota the burst's turns are instant, and saturate the machine.")
 		return nil
 	}
 }
 
 // deploy starts a worker. Its model answers at once, but the burst after hold.
-func (*fairnessBench) deploy(ctx context.Context, kind string, hold time.Duration, quotas ...stretto.Quota) (*rig, error) {
+func (b *fairnessBench) deploy(ctx context.Context, kind string, hold time.Duration, quotas ...stretto.Quota) (*rig, error) {
 	g, err := newRig(ctx, kind)
 	if err != nil {
 		return nil, err
@@ -66,7 +68,7 @@ func (*fairnessBench) deploy(ctx context.Context, kind string, hold time.Duratio
 		}
 		return st.Reply{st.Text(answer)}
 	}))
-	if err := g.workIn(modeAhead, stretto.Limits{IdleTimeout: time.Hour}, model, lookup); err != nil {
+	if err := g.work(stretto.Limits{IdleTimeout: time.Hour, RunAhead: &b.ahead}, nil, stretto.Agent{Name: "instant", Model: model}); err != nil {
 		g.close()
 		return nil, err
 	}

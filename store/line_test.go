@@ -58,12 +58,13 @@ func TestABurstWaitsInTheStoreAndAnotherScopeGoesAheadOfIt(t *testing.T) {
 		assert.Zero(f, f.sendIn("b", tenantB).Opener)
 		assert.Zero(f, f.sendIn("b", tenantB).Opener, "nor for a message behind it")
 		assert.Len(f, must(f.Unsettled(f.ctx, sqlstore.UnsettledFilter{Queue: "q", Limit: 100, Admitted: later()})), engine.MinWindow, "the sweep leaves them")
-		require.NoError(f, f.Do(f.ctx, engine.CancelTurn(f.firstTurn("a8"))))
-		require.NoError(f, f.Do(f.ctx, engine.Delete{Ref: f.Ref("a9")}))
+		held := func(i int) string { return fmt.Sprint("a", engine.MinWindow+i) }
+		require.NoError(f, f.Do(f.ctx, engine.CancelTurn(f.firstTurn(held(0)))))
+		require.NoError(f, f.Do(f.ctx, engine.Delete{Ref: f.Ref(held(1))}))
 
 		opened := make(chan string, 100)
 		f.admitter(opened)
-		for i, want := range []string{"a10", "b", "a11"} {
+		for i, want := range []string{held(2), "b", held(3)} {
 			f.begin(f.firstTurn(fmt.Sprint("a", i)), 1, 1)
 			assert.Equal(f, want, f.next(opened))
 			assert.Equal(f, 1, must(read(f, engine.Look{Ref: f.Ref(want)})).Turn)

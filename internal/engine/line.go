@@ -42,7 +42,7 @@ const (
 
 // MinWindow is how many turns may always be starting at once. While a line is
 // shorter, a turn that no quota caps admits itself.
-const MinWindow = 8
+const MinWindow = 12
 
 // place is what a conversation knows of its row. If the first release drops it,
 // the turn counts as admitted, and the row is tidied away.

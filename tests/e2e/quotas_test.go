@@ -202,7 +202,7 @@ func TestATurnThatWaitsForApprovalGivesUpItsPlaceAndQueuesForAnother(t *testing.
 func TestWithNoSettingATenantIsNotKeptBehindAnothersBurst(t *testing.T) {
 	r := newRig(t)
 	var burst []*client.Turn
-	for i := range 5 * engine.MinWindow {
+	for i := range 4 * engine.MinWindow {
 		burst = append(burst, r.sendForTenant("a", fmt.Sprint("-", i), "burst"))
 	}
 	late := r.sendForTenant("b", "", "late")
