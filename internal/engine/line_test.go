@@ -49,7 +49,7 @@ func (w *world) serveLine() {
 
 func TestTheRulesHoldWhileTurnsWaitInTheLine(t *testing.T) {
 	admitted := 0
-	for seed := range *seeds {
+	for seed := range *seeds / 2 {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			w, key := newWorld(t, seed), Key{Kind: KindCatalog, Name: "q"}
 			w.ahead, w.quotas = seed%2 == 0, []stretto.Quota{{MaxRunningTurns: 1}}

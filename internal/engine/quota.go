@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -41,7 +40,7 @@ func CheckKeys(keys []string) error {
 func Metered(q stretto.Quota) bool { return q.MaxTokens > 0 || q.MaxCost > 0 }
 
 // Billionths is a cost as it is stored, so that sums are exact.
-func Billionths(cost float64) int64 { return int64(math.Round(cost * 1e9)) }
+func Billionths(cost float64) int64 { return int64(cost*1e9 + 0.5) }
 
 // Spending is what an account has spent since a time, or for the zero time ever.
 type Spending struct {
