@@ -55,20 +55,17 @@ func TestTheOfficialClientConformanceSuite(t *testing.T) {
 			cmd.Env = append(os.Environ(), "STRETTO_TEST_SERVER=conformance", "TMPDIR="+t.TempDir())
 			out, _ := cmd.CombinedOutput() // it exits with 1 for the unsupported
 			faults := faultsByScenario(t, dir)
-			var passed, extras []string
+			passed := 0
 			for scenario, found := range faults {
 				assert.Equal(t, slices.Contains(unsupported, scenario), len(found) > 0, "%s: %s", scenario, strings.Join(found, "\n"))
 				if len(found) == 0 && slices.Contains(required.Client, scenario) {
-					passed = append(passed, scenario)
-				} else if len(found) == 0 {
-					extras = append(extras, scenario)
+					passed++
 				}
 			}
 			for _, scenario := range required.Client {
 				require.Contains(t, faults, scenario, "it did not run:\n%s", out)
 			}
-			t.Logf("%d of %d required scenarios pass, and of the %d others %v\n%s",
-				len(passed), len(required.Client), len(faults)-len(required.Client), extras, regexp.MustCompile(`(?s)=== SUITE SUMMARY.*`).Find(out))
+			t.Logf("%d of %d required scenarios pass\n%s", passed, len(required.Client), regexp.MustCompile(`(?s)=== SUITE SUMMARY.*`).Find(out))
 		})
 	}
 }

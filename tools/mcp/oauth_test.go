@@ -205,6 +205,24 @@ func TestADeadWorkersClaimIsTakenOver(t *testing.T) {
 	})
 }
 
+func TestNewTokensWaitOutAnOutageOfTheStore(t *testing.T) {
+	pg := pgtest.Require(t)
+	url, err := pg.NewDatabase(t.Context())
+	require.NoError(t, err)
+	f := fleet{t, oauthtest.New(t), func() (*store.Store, error) { return postgres.Open(t.Context(), url, postgres.Options{Codec: codec}) }}
+	s := f.loggedIn(OAuth{})
+	arrived, release := f.holdRefresh()
+	asked := make(chan struct{})
+	go func() { defer close(asked); _, _ = ask(as(t), s, "whoami") }() // it may meet the outage itself
+	<-arrived
+	require.NoError(t, pg.Stop())
+	release()
+	require.NoError(t, pg.Start())
+	<-asked
+	f.answers(f.worker(OAuth{}), "first")
+	assert.Equal(t, 1, f.remote.State().Refreshes)
+}
+
 func TestARefreshCannotUndoALogout(t *testing.T) {
 	f := newFleet(t)
 	s := f.loggedIn(OAuth{})

@@ -28,10 +28,11 @@ type peer struct {
 	demand chan struct{} // a call is waiting: reconnect without the back-off
 	wg     sync.WaitGroup
 
-	mu      sync.Mutex
-	started time.Time
-	state   state
-	headers map[string]string // the latest from HeadersFor
+	mu        sync.Mutex
+	started   time.Time
+	state     state
+	headers   map[string]string // the latest from HeadersFor
+	inHeaders []string          // their credentials
 }
 
 // state is replaced whole each time that the server is listed or fails.
@@ -114,9 +115,9 @@ func (p *peer) setHeaders(headers map[string]string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !maps.Equal(headers, p.headers) {
-		p.learnt.Learn(secret.Among(headers)...)
-		p.headers = maps.Clone(headers)
+		p.headers, p.inHeaders = maps.Clone(headers), secret.Among(headers)
 	}
+	p.learnt.Learn(p.inHeaders...) // each time, or tokens that rotate would crowd them out
 }
 
 func (p *peer) ownHeaders() map[string]string {

@@ -22,8 +22,9 @@ const (
 	// A claim on a refresh that has been seen to stand for this long is a dead worker's.
 	claimLife = exchangeTimeout + 10*time.Second
 	claimPoll = 50 * time.Millisecond
-	// New tokens wait for the store this long, and closeWait more once the Server is closed.
+	// New tokens wait for the store this long, or for saveGrace once the Server is closed.
 	saveTimeout = time.Hour
+	saveGrace   = 10 * time.Second
 )
 
 // grant is a login as it is stored. Fields are only added.
@@ -189,7 +190,7 @@ func (t *storedTokens) refresh(g grant, version int64) error {
 		g.Access, g.Refresh = "", ""
 	}
 
-	defer context.AfterFunc(s.life, func() { time.AfterFunc(closeWait, cancel) })()
+	defer context.AfterFunc(s.life, func() { time.AfterFunc(saveGrace, cancel) })()
 	for {
 		saved, err := t.store().SwapTokens(ctx, t.key, version, false, g)
 		if err == nil && saved == 0 && g.Failure == "" {
