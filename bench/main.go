@@ -47,6 +47,8 @@ var commands = []command{
 	{"scaling", "steps, turns and calls at 1× and 10×", benchmark(3, scaling)},
 	{"fork", "a fork of 100 and of 1,000 turns", benchmark(5, fork)},
 	{"console", "opening a conversation in Chromium, at 1× and 10× the turns", benchmark(7, console)},
+	{"followers", "saturated turns with a webhook and without, and its lag", benchmark(3, followers)},
+	{"idle", "an idle follower among 100 and 100,000 conversations", benchmark(3, idleFollower)},
 	{"coldstart", "the built `stretto run` in an empty data folder", benchmark(10, coldstart)},
 	{"chart", "draw the results of workloads as SVG", drawChart},
 	{"model", "serve the workloads' scripted model, to try another runtime or -live on it", serveModel},

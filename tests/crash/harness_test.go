@@ -61,6 +61,7 @@ func runHarness(t *testing.T, p plan) *findings {
 	s.timeout = time.Until(deadline)
 	c := newCluster(t, s)
 	c.model.DiscardRequests()
+	hook := newReceiver(c)
 	if p.prepare != nil {
 		p.prepare(c)
 	}
@@ -84,6 +85,7 @@ func runHarness(t *testing.T, p plan) *findings {
 	loaded := time.Since(began)
 	f := c.inspect()
 	h.checkUsers(f)
+	hook.check(f)
 	for name := range w.mixed.Range {
 		f.breach(conversationOf(name.(string)), "the model's request for %s held something of another life", name)
 	}
