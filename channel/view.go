@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/internal/plain"
 	"github.com/stretto/stretto/internal/text"
 )
 
@@ -158,8 +159,8 @@ func (v *view) finish(e stretto.Event) {
 	v.endDraft()
 	switch {
 	case e.Status == stretto.StatusCancelled:
-	case e.Status != stretto.StatusCompleted: // its Error is for operators
-		v.say(fmt.Sprintf("⚠️ This turn did not complete: %s.", stateName(cmp.Or(string(e.Code), string(e.Status)))))
+	case e.Status != stretto.StatusCompleted:
+		v.say("⚠️ " + literal(cmp.Or(text.Clip(plain.Error(e.Code, e.Error), 500), "This turn ended as "+stateName(e.Status)+".")))
 	case !v.Said:
 		v.say(e.Text)
 	}

@@ -35,13 +35,15 @@ func (t *telegram) Listen(ctx context.Context, inbox channel.Inbox) error {
 		return classify(err)
 	}
 	self := identity{me.ID, regexp.MustCompile(`(?i)@` + regexp.QuoteMeta(me.Username) + `\b`)}
-	for offset := int64(0); ; {
+	for offset, heard := int64(0), time.Now(); ; {
 		began := time.Now()
 		updates, err := t.poll(ctx, offset)
 		if err != nil {
 			return err
 		}
-		offset = 0 // all before it is confirmed, and after a quiet week the numbers start anywhere
+		if time.Since(heard) > 24*time.Hour { // after a quiet week, the numbers start anywhere
+			offset = 0
+		}
 		for _, raw := range updates {
 			var head struct {
 				ID int64 `json:"update_id"`
@@ -52,7 +54,7 @@ func (t *telegram) Listen(ctx context.Context, inbox channel.Inbox) error {
 					return err
 				}
 			}
-			offset = head.ID + 1
+			offset, heard = head.ID+1, time.Now()
 		}
 		if len(updates) == 0 {
 			_ = routine.Sleep(ctx, leastPoll-time.Since(began))
