@@ -41,6 +41,8 @@ type File struct {
 	Agents []stretto.Agent
 	// Limits holds the limits that the file sets. The others are zero.
 	Limits stretto.Limits
+	// Channels are in the file's order.
+	Channels []Channel
 	// Prices and Quotas are for the worker's options.
 	Prices map[string]stretto.Price
 	Quotas []stretto.Quota

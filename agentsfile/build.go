@@ -30,7 +30,7 @@ func (b *builder) build() (*File, error) {
 	if err := b.file.Limits.Validate(); err != nil {
 		return nil, faultf(b.spec.Limits.at("dead_worker_timeout"), "%v", err)
 	}
-	for _, step := range []func() error{b.addProviders, b.addTools, b.addServers, b.addPrices, b.addQuotas, b.addWebhooks} {
+	for _, step := range []func() error{b.addProviders, b.addTools, b.addServers, b.addPrices, b.addQuotas, b.addWebhooks, b.addChannels} {
 		if err := step(); err != nil {
 			return nil, err
 		}

@@ -84,6 +84,9 @@ agents:
     model: ollama/small
     internal: true
     tools: [read_file, search_text]
+channels:
+  telegram: {token_env: TELEGRAM_TOKEN, agent: assistant, allow: ["12345"]}
+  desk: {platform: slack, token_env: DESK_TOKEN, app_token_env: DESK_APP_TOKEN, allow: ["*"], approvers: [U123], base_url: "http://127.0.0.1:9/api"}
 limits:
   offload_after: 10s
   max_shown_bytes: 32KiB

@@ -25,6 +25,10 @@ var heavy = map[string][]string{
 	"openai":    {"github.com/openai/openai-go"},
 	"gemini":    {"google.golang.org/genai"},
 	"mcp":       {"github.com/modelcontextprotocol/go-sdk"},
+	"slack":     {"github.com/slack-go"},
+	"telegram":  {"github.com/go-telegram"},
+	"discord":   {"github.com/disgoorg"},
+	"goldmark":  {"github.com/yuin/goldmark"},
 	"sqlite":    {"modernc.org/sqlite"},
 	"postgres":  {"github.com/jackc/pgx"},
 }
@@ -100,11 +104,15 @@ func TestEachLibraryPackagePullsInOnlyWhatItIsFor(t *testing.T) {
 		"model/anthropic":    {"anthropic"},
 		"model/openai":       {"openai"},
 		"model/gemini":       {"gemini"},
+		"channel":            {"goldmark"},
+		"channel/slack":      {"goldmark", "slack"},
+		"channel/telegram":   {"goldmark", "telegram"},
+		"channel/discord":    {"goldmark", "discord"},
 		"store/sqlite":       {"sqlite"},
 		"store/postgres":     {"postgres"},
 		"tools/mcp":          {"mcp"},
-		"strettotest/attach": {"sqlite"},
 		"agentsfile":         {"anthropic", "openai", "gemini", "mcp"},
+		"strettotest/attach": {"sqlite"},
 	}
 	all := dependencies(t, libraryPackages(t)...)
 	for folder := range want {

@@ -52,21 +52,16 @@ func (n *node) channels(store *store.Store) (followers []follow.Follower) {
 	return followers
 }
 
-// channelChecks try the credentials of the loaded file's channels, and neither read nor send a message.
-func (a *app) channelChecks() (checks []namedCheck) {
-	for _, c := range a.fileChannels {
-		checks = append(checks, namedCheck{"channel " + c.Name, func(ctx context.Context) (bot string, _ error) {
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second) // its own, so that one that hangs fails no other
-			defer cancel()
-			platform, err := platformOf(c)
-			if err == nil {
-				bot, err = platform.Check(ctx)
-			}
-			if err != nil {
-				return "", secret.Environment.Hide(fmt.Errorf("%s: channel %q: %w", c.Source, c.Name, err))
-			}
-			return bot, nil
-		}})
+// checkChannel tries a channel's credentials, and neither reads nor sends a message.
+func checkChannel(ctx context.Context, c agentsfile.Channel) (bot string, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	platform, err := platformOf(c)
+	if err == nil {
+		bot, err = platform.Check(ctx)
 	}
-	return checks
+	if err != nil {
+		return "", secret.Environment.Hide(fmt.Errorf("%s: channel %q: %w", c.Source, c.Name, err))
+	}
+	return bot, nil
 }

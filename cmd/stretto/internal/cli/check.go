@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stretto/stretto"
+	"github.com/stretto/stretto/agentsfile"
 	"github.com/stretto/stretto/cmd/stretto/internal/view"
 	"github.com/stretto/stretto/internal/secret"
 	"github.com/stretto/stretto/internal/sqlstore"
@@ -24,16 +25,27 @@ func (a *app) checkCommand() *cobra.Command {
 			ctx, cancel := context.WithTimeout(stretto.WithCaller(ctx, stretto.Caller{Scope: scope}), time.Minute)
 			defer cancel()
 			var faults []string
-			for _, c := range []struct {
-				name  string
-				check func(context.Context) (string, error)
-			}{{"agents", a.checkAgents}, {"store", a.checkStoreConnection}, {"Temporal", a.checkTemporal}} {
-				found, err := c.check(ctx)
+			var file *agentsfile.File
+			try := func(name string, check func(context.Context) (string, error)) {
+				found, err := check(ctx)
 				if err != nil {
 					faults = append(faults, err.Error())
-					view.Text(os.Stdout, "FAILED  "+c.name+": see below")
+					view.Text(os.Stdout, "FAILED  "+name+": see below")
 				} else {
-					view.Text(os.Stdout, secret.Environment.Scrub(fmt.Sprintf("ok      %s: %s", c.name, found)))
+					view.Text(os.Stdout, secret.Environment.Scrub(fmt.Sprintf("ok      %s: %s", name, found)))
+				}
+			}
+			try("agents", func(ctx context.Context) (_ string, err error) {
+				if file, err = a.loadAgents(); err != nil {
+					return "", err
+				}
+				return a.checkAgents(ctx, file)
+			})
+			try("store", a.checkStoreConnection)
+			try("Temporal", a.checkTemporal)
+			if file != nil {
+				for _, c := range file.Channels {
+					try("channel "+c.Name, func(ctx context.Context) (string, error) { return checkChannel(ctx, c) })
 				}
 			}
 			if len(faults) > 0 {
@@ -46,11 +58,7 @@ func (a *app) checkCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) checkAgents(ctx context.Context) (string, error) {
-	file, err := a.loadAgents()
-	if err != nil {
-		return "", err
-	}
+func (a *app) checkAgents(ctx context.Context, file *agentsfile.File) (string, error) {
 	if len(file.Servers()) > 0 {
 		_ = a.openLogins(ctx, file) // the store has a check of its own
 	}
