@@ -58,7 +58,7 @@ func (d Dialect) size(s string) (n int) {
 func (d Dialect) measure(block []atom) int {
 	p := pager{Dialect: d}
 	for _, a := range block {
-		p.write(p.spell(a), a.marks)
+		p.write(a)
 	}
 	return p.used + d.size(p.closers(0))
 }
@@ -83,11 +83,12 @@ type pager struct {
 	page  strings.Builder
 	used  int
 	open  []*mark
+	inked bool // the page has more than white space and marks; a platform refuses any other
 }
 
 func (p *pager) add(a atom) {
-	if s := p.spell(a); p.used+p.size(s)+p.size(closers(a.marks)) <= p.Limit {
-		p.write(s, a.marks)
+	if p.used+p.size(p.spell(a)+closers(a.marks)) <= p.Limit {
+		p.write(a)
 		return
 	}
 	runes := []rune(a.text)
@@ -97,7 +98,7 @@ func (p *pager) add(a atom) {
 		return
 	}
 	if len(runes) < 2 { // its marks alone are too long
-		p.write(p.spell(atom{text: a.text}), nil)
+		p.write(atom{text: a.text})
 		return
 	}
 	for piece := range slices.Chunk(runes, max(1, min(len(runes)/2, p.Limit/32))) {
@@ -126,9 +127,10 @@ func (p *pager) spell(a atom) string {
 	return s + p.Escape(a.text)
 }
 
-func (p *pager) write(s string, open []*mark) {
+func (p *pager) write(a atom) {
+	s := p.spell(a)
 	p.page.WriteString(s)
-	p.used, p.open = p.used+p.size(s), open
+	p.used, p.open, p.inked = p.used+p.size(s), a.marks, p.inked || strings.TrimSpace(a.text) != ""
 }
 
 func (p *pager) closers(kept int) string { return closers(p.open[kept:]) }
@@ -141,9 +143,9 @@ func closers(marks []*mark) (s string) {
 }
 
 func (p *pager) turn() {
-	if p.used > 0 {
+	if p.inked {
 		p.pages = append(p.pages, p.page.String()+p.closers(0))
 	}
 	p.page.Reset()
-	p.used, p.open = 0, nil
+	p.used, p.open, p.inked = 0, nil, false
 }

@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"html"
 	"regexp"
 	"slices"
 	"strconv"
@@ -232,7 +233,7 @@ func (f *flattener) plain(root ast.Node) string {
 			if value := n.Value(f.source); n.IsRaw() {
 				b.WriteString(strings.ReplaceAll(string(value), "\n", " "))
 			} else {
-				b.Write(util.ResolveEntityNames(util.ResolveNumericReferences(util.UnescapePunctuations(value))))
+				b.Write(escapes.ReplaceAllFunc(value, unescape))
 			}
 			if n.SoftLineBreak() || n.HardLineBreak() {
 				b.WriteByte('\n')
@@ -249,6 +250,15 @@ func (f *flattener) plain(root ast.Node) string {
 		return ast.WalkContinue, nil
 	})
 	return b.String()
+}
+
+var escapes = regexp.MustCompile(`\\[[:punct:]]|&#?\w+;`)
+
+func unescape(s []byte) []byte {
+	if s[0] == '&' {
+		return []byte(html.UnescapeString(string(s)))
+	}
+	return s[1:]
 }
 
 var punctuation = regexp.MustCompile(`[[:punct:]]`)
