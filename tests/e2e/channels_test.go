@@ -50,6 +50,7 @@ func (c *chatRig) follower(name, url, token string) follow.Follower {
 	platform, err := chats.Adapter(name, url, token)
 	require.NoError(c, err)
 	f, err := channel.New(platform, channel.Options{
+		Name:   name + "-" + c.id, // since the tests share a namespace
 		Client: c.client, Store: c.store, Allow: []string{c.Ann, c.Bob}, Approvers: []string{c.Ann}, Pace: 150 * time.Millisecond, Logger: c.logger,
 	})
 	require.NoError(c, err)
@@ -110,7 +111,7 @@ func (c *chatRig) press(user string, on chats.Shown, button int) (toast string) 
 }
 
 func (c *chatRig) conversationAt(at channel.Place) string {
-	return strings.TrimSuffix(c.Service.Name+":"+at.Chat+":"+at.Thread, ":")
+	return strings.TrimSuffix(c.Service.Name+"-"+c.id+":"+at.Chat+":"+at.Thread, ":")
 }
 
 func TestAChatIsAConversationAndAGroupMustMentionTheBot(t *testing.T) {
@@ -121,7 +122,7 @@ func TestAChatIsAConversationAndAGroupMustMentionTheBot(t *testing.T) {
 		ann := c.Service.Name + ":" + c.Ann
 		direct, err := c.client.Conversation(c.ctx, c.conversationAt(c.Direct))
 		require.NoError(c, err)
-		assert.Equal(c, stretto.Scope{"channel": c.Service.Name, "platform": c.Service.Name, "chat": c.Direct.Chat, "sender": ann}, direct.Scope)
+		assert.Equal(c, stretto.Scope{"channel": c.Service.Name + "-" + c.id, "platform": c.Service.Name, "chat": c.Direct.Chat, "sender": ann}, direct.Scope)
 
 		c.Say(chats.Said{User: c.Bob, At: c.Group, Text: "among ourselves"})
 		c.Say(chats.Said{User: c.Eve, At: c.Group, Text: "a stranger", Mention: true})
@@ -311,9 +312,9 @@ func TestAChatShowsOnlyWhatTheTranscriptKeeps(t *testing.T) {
 	c.see(c.Direct, "begun and ended")
 
 	id := c.conversationAt(c.Direct)
-	_, err := c.client.Fork(c.ctx, id, "copy", 2)
+	_, err := c.client.Fork(c.ctx, id, c.id+"-copy", 2)
 	require.NoError(c, err)
-	for _, conversation := range []string{"copy", id} {
+	for _, conversation := range []string{c.id + "-copy", id} {
 		turn, err := c.client.Send(c.ctx, conversation, client.Message{Text: "by the API to " + conversation})
 		require.NoError(c, err)
 		_, err = turn.Wait(c.ctx)

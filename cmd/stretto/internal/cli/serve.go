@@ -168,6 +168,7 @@ func (n *node) start(ctx context.Context, options sdkclient.Options) error {
 	n.failed = make(chan error, 2)
 	if n.file != nil {
 		n.keepLogins(n.file, store)
+		n.followers = append(n.followers, n.channels(store)...)
 		n.worker, err = n.startWorker(workerSetup{
 			temporal: temporal, store: store, queue: n.TaskQueue, agents: n.file.Agents, limits: n.file.Limits,
 			logger: n.logger, telemetry: telemetry, deployment: deployment, followers: n.followers,
