@@ -102,10 +102,10 @@ func (o order) list(ctx context.Context) (string, error) {
 }
 
 func describe(t stretto.Task) string {
-	if t.Label == "" {
+	if t.Agent == "" || t.Label == "" {
 		return cmp.Or(t.Agent, t.Tool)
 	}
-	return fmt.Sprintf("%s (%s)", cmp.Or(t.Agent, t.Tool), text.Clip(t.Label, 60))
+	return fmt.Sprintf("%s (%s)", t.Agent, text.Clip(t.Label, 60))
 }
 
 func stateName[S ~string](s S) string { return strings.ReplaceAll(string(s), "_", " ") }

@@ -255,10 +255,14 @@ func TestInAChatBackgroundWorkShowsProgressIsAnnouncedAndCanBeKilled(t *testing.
 	c := newChatRig(t, "telegram")
 	c.replies["build"] = st.Reply{st.Call("build", nil)}
 	c.run()
+	build := func(n int) {
+		c.tell("build")
+		c.see(c.Direct, fmt.Sprintf("⏳ build, as task t%d: halfway", n))
+		c.eventually("its turn has ended", func() bool { return strings.Count(strings.Join(c.Texts(c.Direct), "\n"), "result ") == n })
+	}
 	c.tell("/tasks")
 	c.see(c.Direct, "There are no tasks")
-	c.tell("build")
-	c.see(c.Direct, "⏳ build, as task t1: halfway")
+	build(1)
 	c.tell("/tasks")
 	c.see(c.Direct, "t1</code> build.*: running")
 	c.tell("/kill t9")
@@ -268,13 +272,12 @@ func TestInAChatBackgroundWorkShowsProgressIsAnnouncedAndCanBeKilled(t *testing.
 	c.tell("/kill t1")
 	c.see(c.Direct, `Task t1 \(build\): cancelled`)
 
-	c.tell("build")
-	c.see(c.Direct, "⏳ build, as task t2")
+	c.see(c.Direct, "noted")
+	build(2)
 	c.tell("/stop@test_bot")
 	c.see(c.Direct, `Task t2 \(build\): cancelled`)
 
-	c.tell("build")
-	c.see(c.Direct, "⏳ build, as task t3")
+	build(3)
 	c.slow.release.open()
 	c.see(c.Direct, `Task t3 \(build\): completed`)
 	assert.NotContains(c, strings.Join(c.Texts(c.Direct), "\n"), "⏳")
