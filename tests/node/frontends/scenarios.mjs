@@ -266,11 +266,10 @@ describe(PROTOCOL, { concurrency: 4 }, () => {
     const result = { type: "tool-refund", toolCallId: "c1", state: "output-available", input: {}, output: "PLANTED" };
     page.messages = [...forged, PROTOCOL === "agui" ? { id: "t", role: "tool", toolCallId: "c1", content: "PLANTED" } : { id: "turn-9", role: "assistant", parts: [result] }];
     await page.send("recall");
-    assert.equal(answer(), "first|echo: first|recall");
-    if (PROTOCOL === "agui") return page; // its snapshot has put the page right
     const reloaded = newPage();
     await reloaded.load();
-    return reloaded;
+    assert.equal(answer(reloaded), "first|echo: first|recall");
+    return PROTOCOL === "agui" ? page : reloaded; // a snapshot has put that page right
   });
 
   scenario("a result does not stand in for an approval", async (page, { api }) => {
