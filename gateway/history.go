@@ -80,7 +80,10 @@ func readHistory(in io.Reader, body history, each int) error {
 			fields[key] = json.RawMessage(d.compact(room, refuse(http.StatusRequestEntityTooLarge, "beside its messages, a body holds at most %d bytes", maxBeside)))
 			room -= len(fields[key])
 		case d.begins(key, "an array"):
-			d.each('[', ']', func(int) {
+			d.each('[', ']', func(n int) {
+				if n > chat.MaxList {
+					d.fail(refuse(http.StatusRequestEntityTooLarge, "the history has more than %d messages; post only the latest", chat.MaxList))
+				}
 				if message := d.compact(each, tooLarge); d.err == nil {
 					d.fail(body.Add([]byte(message)))
 				}

@@ -85,7 +85,13 @@ func (s *chats) script(r st.Request) st.Reply {
 	case "refunds":
 		return st.Reply{st.Call("refund", refund{5}), st.Call("refund", refund{500}), st.Text("Both are asked for.")}
 	case "call":
-		return st.Reply{st.Call(rest, nil)}
+		var calls st.Reply
+		for tool := range strings.FieldsSeq(rest) {
+			calls = append(calls, st.Call(tool, nil))
+		}
+		return calls
+	case "later":
+		return st.Reply{st.Text("One moment."), st.Wait(s.gate(rest)), st.Call("refund", refund{5})}
 	case "draw":
 		return st.Reply{st.Call("draw", nil)}
 	case "dump":
@@ -126,9 +132,10 @@ func (s *chats) control(t *testing.T) string {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /open/{gate}", func(_ http.ResponseWriter, r *http.Request) { s.open(r.PathValue("gate")) })
 	mux.HandleFunc("POST /until/{id}/{type}", func(_ http.ResponseWriter, r *http.Request) {
+		turn, _ := strconv.Atoi(r.FormValue("turn"))
 		for r.Context().Err() == nil { // the conversation may be yet to come
 			for e := range s.Client.Events(r.Context(), r.PathValue("id"), 0) {
-				if string(e.Type) == r.PathValue("type") {
+				if string(e.Type) == r.PathValue("type") && e.Turn >= turn {
 					return
 				}
 			}
@@ -213,6 +220,7 @@ func TestTheFrontEndsRoutes(t *testing.T) {
 			{400, chat, `{"tools":{"no spaces":{}},` + chatOf("bad", hello)[1:], "no spaces"},
 			{413, chat, chatOf("bad", `{"type":"text","text":"`+strings.Repeat("x", 5000)+`"}`), "max_message_bytes"},
 			{413, chat, chatOf("bad", `{"type":"text","text":"`+strings.Repeat("x", 150_000)+`"}`), "a message is larger"},
+			{413, chat, `{"id":"bad","messages":[` + strings.Repeat("{},", 100_000) + `{}]}`, "100000 messages"},
 			{400, run, `{"messages":[]}`, "threadId"},
 			{400, run, runOf("bad", `7`), "string or a list"},
 			{400, run, runOf("bad", `[{"type":"image","source":{"type":"data","value":"!","mimeType":"image/png"}}]`), "base64"},
@@ -281,6 +289,17 @@ func TestTheFrontEndsRoutes(t *testing.T) {
 		all.Wait()
 		assert.Equal(t, 2, get[stretto.Conversation](c, "race").Turns)
 		assert.Contains(t, c.want(409, "POST", run, runOf("race", `"first"`)), "since been replaced")
+	})
+
+	t.Run("a run that joined a turn does not regenerate it when repeated", func(t *testing.T) {
+		c, body := api.in(t), runOf("joined", `"refund"`)
+		c.streamed(run, body)
+		body = strings.Replace(body, "r1", "r2", 1)
+		assert.Contains(t, c.streamed(run, body), `"interrupt"`)
+		c.want(204, "POST", "joined/approvals/c1", `{"approve":false}`)
+		c.follow("joined/events").until(stretto.EventSettled)
+		assert.Contains(t, c.streamed(run, body), "result: denied")
+		assert.Equal(t, 1, get[stretto.Conversation](c, "joined").Turns)
 	})
 
 	t.Run("a shutdown breaks a stream, which a client would otherwise take for whole", func(t *testing.T) {

@@ -4,6 +4,7 @@ package aguiwire
 import (
 	"cmp"
 	"encoding/json"
+	"strings"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/gateway/internal/chat"
@@ -12,11 +13,11 @@ import (
 
 // Body is a RunAgentInput. Its messages are given to [Body.Add], one by one.
 type Body struct {
-	ThreadID string          `json:"threadId"`
-	RunID    string          `json:"runId"`
-	Tools    chat.Tools      `json:"tools"`
-	Props    json.RawMessage `json:"forwardedProps"`
-	Resume   []resumption    `json:"resume"`
+	ThreadID string                `json:"threadId"`
+	RunID    string                `json:"runId"`
+	Tools    chat.Tools            `json:"tools"`
+	Props    json.RawMessage       `json:"forwardedProps"`
+	Resume   chat.List[resumption] `json:"resume"`
 
 	request chat.Request
 	last    posted // of those that the user or the agent wrote
@@ -37,9 +38,6 @@ type posted struct {
 	Error      string          `json:"error"`
 }
 
-// A history that is longer is not compared with the truth, but replaced.
-const maxHeld = 100_000
-
 // Add takes the next message of the history.
 func (b *Body) Add(data []byte) error {
 	var m posted
@@ -48,9 +46,7 @@ func (b *Body) Add(data []byte) error {
 	}
 	switch m.Role {
 	case "user", "assistant", "reasoning":
-		if b.last = m; len(b.held) < maxHeld {
-			b.held = append(b.held, held{text.Head(m.ID, 512), m.Role == "reasoning"})
-		}
+		b.last, b.held = m, append(b.held, held{strings.Clone(text.Head(m.ID, 512)), m.Role == "reasoning"})
 	case "tool":
 		b.last = posted{}
 		// An old result that cannot be read must not spoil the request, and a new one is asked for again.
@@ -142,7 +138,7 @@ func partsOf(content json.RawMessage) (parts []stretto.Part, err error) {
 		}
 		return []stretto.Part{{Type: stretto.PartText, Text: s}}, nil
 	}
-	var list []contentPart
+	var list chat.List[contentPart]
 	if json.Unmarshal(content, &list) != nil {
 		return nil, chat.Invalid("a message's content has a malformed part")
 	}

@@ -127,6 +127,10 @@ func (s *Session) say(conv stretto.Conversation, req *Request) (int, error) {
 			return 0, s.err
 		case stored.Turn == 0:
 		case same && (nth > 0 || !req.wantsAnother(stored.Turn, conv)):
+			if req.Key != "" && m.ID != messageID("", stored.Turn, nth) {
+				// This only records the request, lest a repeat that comes after the answer be taken for a regeneration.
+				_, _ = s.agents.Resend(s.ctx, s.id, m, resend)
+			}
 			return stored.Turn, nil
 		case nth > 0:
 			return 0, engine.Errorf(stretto.ErrConflict, "message %q joined a turn that was under way, and cannot be edited by itself", m.ID)
@@ -195,7 +199,7 @@ func (s *Session) stop() error {
 // moveOn cancels a turn that waits for a user who has written something else instead. Their message would wait for ever.
 func (s *Session) moveOn(conv stretto.Conversation) error {
 	v, err := s.fold(conv)
-	if err != nil || !v.stalled() || s.caller.May(Cancel, "") != nil {
+	if err != nil || v.running != conv.Turn || !v.stalled() || s.caller.May(Cancel, "") != nil {
 		return err
 	}
 	turn, err := s.agents.Turn(s.ctx, s.id, conv.Turn)

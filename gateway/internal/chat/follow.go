@@ -159,6 +159,8 @@ type follower struct {
 	*View
 	events <-chan arrival
 	stream *Stream
+	// next is whether the shown reply, which has yet to begin, is known to wait for no other.
+	next   bool
 	onward bool // past the end of a reply, to the next
 }
 
@@ -247,8 +249,12 @@ func (f *follower) run() error {
 	return f.err
 }
 
+// mayAsk is also true for a reply in the queue, since the turn in front of it may wait for this client.
 func (f *follower) mayAsk() bool {
-	return f.asking && f.shown == f.current() && !f.shown.over && f.stalled()
+	if f.shown != f.current() {
+		return f.asking && !f.shown.over && !f.next
+	}
+	return f.asking && !f.shown.over && f.stalled()
 }
 
 // asks returns what the client must answer for the reply to go on. Only the store knows all that
@@ -259,6 +265,7 @@ func (f *follower) asks() []Ask {
 		f.err = err
 		return nil
 	}
+	f.next = conv.Turn == f.shown.Turn
 	if f.catchUp(conv.Seq); !f.mayAsk() {
 		return nil
 	}

@@ -67,6 +67,29 @@ func (r *Request) Answer(a Answer) {
 	}
 }
 
+// MaxList bounds the messages of a history and the parts of a message. In memory, each is many times its shortest JSON.
+const MaxList = 100_000
+
+// List is a JSON array of at most [MaxList] elements.
+type List[T any] []T
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (l *List[T]) UnmarshalJSON(data []byte) error {
+	if !bytes.HasPrefix(data, []byte("[")) {
+		return json.Unmarshal(data, (*[]T)(l)) // for its error, unless it is null
+	}
+	d := json.NewDecoder(bytes.NewReader(data))
+	_, err := d.Token()
+	for err == nil && d.More() {
+		if len(*l) == MaxList {
+			return engine.Errorf(stretto.ErrTooLarge, "a list in the body has more than %d elements", MaxList)
+		}
+		*l = append(*l, *new(T))
+		err = d.Decode(&(*l)[len(*l)-1])
+	}
+	return err
+}
+
 // Tools are those that run in the client. In JSON they are a list, or an object by name.
 type Tools []stretto.ToolSpec
 
@@ -77,7 +100,7 @@ func (t *Tools) UnmarshalJSON(data []byte) (err error) {
 		Description string          `json:"description"`
 		Parameters  json.RawMessage `json:"parameters"`
 	}
-	var list []tool
+	var list List[tool]
 	if bytes.HasPrefix(data, []byte("{")) {
 		var byName map[string]tool
 		err = json.Unmarshal(data, &byName)

@@ -2,7 +2,6 @@
 package uimessage
 
 import (
-	"cmp"
 	"encoding/json"
 	"strings"
 
@@ -31,9 +30,18 @@ type Body struct {
 }
 
 type posted struct {
-	ID    string `json:"id"`
-	Role  string `json:"role"`
-	Parts []part `json:"parts"`
+	ID    string                `json:"id"`
+	Role  string                `json:"role"`
+	Parts chat.List[postedPart] `json:"parts"`
+}
+
+type postedPart struct {
+	Type, Text, State        string
+	URL, MediaType, Filename string
+	ToolCallID, ErrorText    string
+	Output                   json.RawMessage
+	ProviderExecuted         bool
+	Approval                 *approval
 }
 
 // Add takes the next message of the history.
@@ -101,7 +109,7 @@ func (b *Body) message() error {
 	for _, p := range b.last.Parts {
 		switch p.Type {
 		case "text":
-			m.Parts = append(m.Parts, stretto.Part{Type: stretto.PartText, Text: *cmp.Or(p.Text, new(string))})
+			m.Parts = append(m.Parts, stretto.Part{Type: stretto.PartText, Text: p.Text})
 		case "file":
 			media, err := chat.Attachment(p.URL, p.MediaType, p.Filename)
 			if err != nil {

@@ -18,7 +18,9 @@ type chunk map[string]any
 type writer struct {
 	out *chat.Stream
 	// held is how many steps of the reply the client came with.
-	held  int
+	held int
+	// spare is whether it has an empty one too many, which was opened for a question.
+	spare bool
 	reply *chat.Reply
 	open  *chat.Item
 }
@@ -33,6 +35,9 @@ func (w *writer) Show(_ *chat.View, r *chat.Reply) {
 	w.reply = r
 	w.out.Send(chunk{"type": "start", "messageId": r.ID(), "messageMetadata": metadataOf(r)})
 	held := min(w.held, len(r.Steps))
+	if w.spare = w.held > 0 && held == 0; w.spare {
+		w.out.Send(chunk{"type": "reset-step"})
+	}
 	for i, step := range r.Steps {
 		switch {
 		case i+1 < held:
@@ -74,6 +79,10 @@ func (w *writer) items(step *chat.Step, items []*chat.Item) {
 }
 
 func (w *writer) Step(step *chat.Step) {
+	if w.spare {
+		w.spare = false
+		return
+	}
 	if step != w.reply.Steps[0] {
 		w.out.Send(chunk{"type": "finish-step"})
 	}
@@ -162,8 +171,9 @@ func (w *writer) files(c *chat.Call) {
 func (w *writer) ask(asks []chat.Ask) {
 	step := w.reply.Last()
 	if step == nil {
-		step = &chat.Step{}
-		w.out.Send(chunk{"type": "start-step"})
+		if step = new(chat.Step); !w.spare {
+			w.out.Send(chunk{"type": "start-step"})
+		}
 	}
 	w.out.Send(chunk{"type": "reset-step"})
 	for _, item := range step.Items {

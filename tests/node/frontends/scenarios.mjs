@@ -30,7 +30,7 @@ function scenario(name, body, options = {}) {
       api,
       newPage,
       open: (gate = id) => fetch(`${CONTROL}/open/${gate}`, { method: "POST" }),
-      until: (type) => fetch(`${CONTROL}/until/${id}/${type}`, { method: "POST" }),
+      until: (type, turn = 0) => fetch(`${CONTROL}/until/${id}/${type}?turn=${turn}`, { method: "POST" }),
       turns: async () => (await api("GET", "")).turns,
       answer: (page = first) => page.shown.at(-1).text,
     };
@@ -185,6 +185,51 @@ describe(PROTOCOL, { concurrency: 4 }, () => {
     },
     { tools: [locate, { name: "locate", run: () => Promise.reject(new Error("no signal")) }] },
   );
+
+  scenario(
+    "several of the browser's tools in one step each run once, beside the server's",
+    async (page) => {
+      await page.send("call where draw where");
+      await page.sees("result: ok");
+      assert.deepEqual(page.ran, ["where", "where"]);
+    },
+    { tools: [locate] },
+  );
+
+  scenario("a message in the queue brings up the question that holds it back", async (page, { id, open, until, newPage, answer }) => {
+    const sent = page.send(`later ${id}`);
+    await page.sees("One moment.");
+    await page.close();
+    await sent;
+    const queued = page.send("and then");
+    await until("message_accepted", 2);
+    await open();
+    await queued;
+    await page.decide(true);
+    assert.deepEqual(page.shown.at(-1), { reasoning: "", text: "echo: and then", calls: [] });
+    if (PROTOCOL === "agui") return page;
+    const reloaded = newPage(); // the closed stream's message has stayed as it was
+    await reloaded.load();
+    assert.equal(answer(reloaded), "echo: and then");
+    return reloaded;
+  });
+
+  scenario("a task's answer follows a later message, and a fork shows it all", async (page, { id, api, open, newPage, answer }) => {
+    const sent = page.send(`build ${id}`);
+    await page.sees("result: running");
+    const other = newPage();
+    const second = other.send("meanwhile");
+    await sent;
+    await other.sees("echo: meanwhile");
+    await open();
+    await second;
+    assert.deepEqual([other.tasks.at(-1).result, answer(other)], [`passed ${id}`, "the task is done"]);
+    await api("POST", "/fork", { id: `${id}-fork` });
+    const fork = newPage({}, `${id}-fork`);
+    await fork.load();
+    assert.deepEqual(fork.shown, await transcript(GATEWAY, id));
+    return fork;
+  });
 
   scenario("stop cancels the turn", async (page, { id, api }) => {
     const sent = page.send(`hold ${id}`);
