@@ -1,6 +1,6 @@
 // Serves the page, and runs `stretto serve` for it. Arguments go to that command.
 
-import { spawn } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
 import { context } from "esbuild";
 
@@ -19,8 +19,17 @@ const bundler = await context({
 const { port } = await bundler.serve({ host: "127.0.0.1", port: Number(process.env.PORT ?? 5173), servedir: `${here}/public` });
 const page = `http://127.0.0.1:${port}`;
 
-const [program, ...before] = process.env.STRETTO_COMMAND ? [process.env.STRETTO_COMMAND] : ["go", "run", "../../cmd/stretto"];
-const stretto = spawn(program, [...before, "serve", ...process.argv.slice(2)], {
+function build() {
+  console.log("Building the stretto command");
+  const folder = `${here}/node_modules/.cache/`;
+  const { status, error } = spawnSync("go", ["build", "-o", folder, "../../cmd/stretto"], { cwd: here, stdio: "inherit" });
+  if (error) console.error(`cannot run go: ${error.message}`);
+  if (status !== 0) process.exit(1);
+  return `${folder}stretto`;
+}
+
+const program = process.env.STRETTO_COMMAND ?? build();
+const stretto = spawn(program, ["serve", ...process.argv.slice(2)], {
   cwd: here,
   stdio: "inherit",
   env: { ...process.env, STRETTO_LISTEN: listen, STRETTO_ALLOWED_ORIGINS: `${page},http://localhost:${port}` },
