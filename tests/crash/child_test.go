@@ -38,7 +38,7 @@ const scout, builder = crew.Scout, crew.Builder
 
 var isWrite, resultOf, sleep = crew.IsWrite, crew.ResultOf, crew.Sleep
 
-var roles = map[string]func(role) error{"temporal": serveTemporal, "worker": serveWorker, "team": serveTeam, "filler": fillDisk}
+var roles = map[string]func(role) error{"temporal": serveTemporal, "worker": withChannel(serveWorker), "team": serveTeam, "filler": fillDisk}
 
 func TestMain(m *testing.M) {
 	if os.Getenv(crew.Variable) == "" {

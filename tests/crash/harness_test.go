@@ -51,7 +51,7 @@ func runHarness(t *testing.T, p plan) *findings {
 	if !limited {
 		deadline = time.Now().Add(24 * time.Hour)
 	}
-	s := setup{limits: quick, script: w.script, handoff: time.Second, proxied: p.has(silenceStore)}
+	s := setup{limits: quick, script: chatting(w.script), handoff: time.Second, proxied: p.has(silenceStore)}
 	s.limits.OffloadAfter = 2 * time.Second              // so that a fault can push any call over its threshold
 	s.limits.Subagents.MaxConcurrent = max(4, p.users/3) // and some subagents have to queue
 	s.limits.SweepPeriod = 2 * time.Second
@@ -61,7 +61,7 @@ func runHarness(t *testing.T, p plan) *findings {
 	s.timeout = time.Until(deadline)
 	c := newCluster(t, s)
 	c.model.DiscardRequests()
-	hook := newReceiver(c)
+	hook, chat := newReceiver(c), newChat(c, "discord")
 	if p.prepare != nil {
 		p.prepare(c)
 	}
@@ -72,6 +72,7 @@ func runHarness(t *testing.T, p plan) *findings {
 		c.startTeam()
 	}
 
+	stopTalking := chat.keepTalking()
 	began := time.Now()
 	h := &harness{crowd: newCrowd(c, w, p.users), struck: tally{}}
 	h.wreak(p, deadline.Add(-min(patience, time.Until(deadline)/4)))
@@ -79,6 +80,7 @@ func runHarness(t *testing.T, p plan) *findings {
 		worker.signal(syscall.SIGCONT)
 	}
 	h.leave()
+	stopTalking()
 	for _, worker := range h.draining {
 		h.awaitExit(worker)
 	}
@@ -86,6 +88,7 @@ func runHarness(t *testing.T, p plan) *findings {
 	f := c.inspect()
 	h.checkUsers(f)
 	hook.check(f)
+	chat.check(f)
 	for name := range w.mixed.Range {
 		f.breach(conversationOf(name.(string)), "the model's request for %s held something of another life", name)
 	}
