@@ -85,7 +85,7 @@ func (b *builder) addChannels() error {
 func (b *builder) checkChannel(c Channel, spec channelSpec) error {
 	agents := append(b.spec.Agents.names(), b.opts.Agents...)
 	twin := slices.IndexFunc(b.file.Channels, func(other Channel) bool { return other.TokenEnv == c.TokenEnv })
-	switch {
+	switch agent, _ := b.spec.Agents.get(c.Agent); {
 	case !channelName.MatchString(c.Name):
 		return faultf(spec.key, "a channel's name has up to 32 letters, digits and . _ - and starts with a letter or a digit")
 	case !slices.Contains(platforms, c.Platform):
@@ -104,6 +104,8 @@ func (b *builder) checkChannel(c Channel, spec channelSpec) error {
 		return faultf(spec.at("approvers"), "approvers is empty; leave it out to let all in allow decide")
 	case c.Agent != "" && !slices.Contains(agents, c.Agent):
 		return faultf(spec.at("agent"), "%s", unknown("agent", c.Agent, agents))
+	case agent.Internal:
+		return faultf(spec.at("agent"), "agent %s is internal, and takes no messages from a chat", quote(c.Agent))
 	case spec.find("base_url") != nil:
 		_, err := parseURL(spec.at("base_url"), c.BaseURL)
 		return err

@@ -11,7 +11,7 @@ import (
 	"github.com/stretto/stretto/internal/secret"
 )
 
-const oneAgent = "agents: {assistant: {model: ollama/m}}\n"
+const oneAgent = "agents: {assistant: {model: ollama/m}, inner: {model: ollama/m, internal: true}}\n"
 
 func TestAChannelIsReadWithItsDefaultsAndItsTokensAreBlanked(t *testing.T) {
 	t.Setenv("DESK_TOKEN", "xoxb-of-the-desk")
@@ -37,6 +37,7 @@ func TestABadChannelIsNamedWithItsLine(t *testing.T) {
 		"telegram: {token_env: T, allow: [1], agent: asistant}":  `did you mean "assistant"`,
 		"telegram: {token_env: T, allow: [1], app_token_env: A}": "is for Slack",
 		"telegram: {token_env: T, allow: [1], base_url: ''}":     "base_url",
+		"telegram: {token_env: T, allow: [1], agent: inner}":     "is internal",
 		"telegrm: {token_env: T, allow: [1]}":                    `did you mean "telegram"`,
 		"a:b: {platform: slack, token_env: T, allow: [U1]}":      "a channel's name",
 	} {

@@ -87,13 +87,15 @@ func New(p Platform, opts Options) (follow.Follower, error) {
 }
 
 func (c *core) validate() error {
-	switch {
+	switch d := c.traits.Dialect; {
 	case len(c.Name) > maxName || !plainID.MatchString(c.Name) || engine.CheckID("channel", c.Name) != nil:
 		return fmt.Errorf("a name has up to %d letters, digits and . _ - and starts with a letter or a digit", maxName)
 	case c.Client == nil || c.Store == nil:
 		return errors.New("it needs Client and Store")
 	case len(c.Allow) == 0 || slices.Contains(c.Allow, "") || slices.Contains(c.Approvers, ""):
 		return errors.New(`it needs Allow: the platform's ids of its users, or "*" for anybody`)
+	case d.Limit <= 0 || d.Escape == nil || d.EscapeCode == nil || d.Link == nil || d.Block == nil:
+		return errors.New("its platform's Dialect needs Limit, Escape, EscapeCode, Link and Block")
 	case c.Pace < time.Millisecond:
 		return errors.New("its Pace is less than a millisecond")
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"html"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -78,9 +79,12 @@ func (t *telegram) Check(ctx context.Context) (string, error) {
 
 // Post cannot tell whether an earlier try arrived: a bot can neither name a message nor read a chat.
 func (t *telegram) Post(ctx context.Context, at channel.Place, p channel.Post) (string, error) {
-	sent, err := t.api.SendMessage(ctx, &bot.SendMessageParams{
-		ChatID: at.Chat, MessageThreadID: number(at.Thread), Text: body(p), ParseMode: models.ParseModeHTML,
-		LinkPreviewOptions: noPreview, ReplyMarkup: keyboard(p.Buttons),
+	var sent *models.Message
+	err := formatted(p, func(text string, mode models.ParseMode) (err error) {
+		sent, err = t.api.SendMessage(ctx, &bot.SendMessageParams{
+			ChatID: at.Chat, MessageThreadID: number(at.Thread), Text: text, ParseMode: mode, LinkPreviewOptions: noPreview, ReplyMarkup: keyboard(p.Buttons),
+		})
+		return err
 	})
 	if err != nil {
 		return "", classify(err)
@@ -89,9 +93,11 @@ func (t *telegram) Post(ctx context.Context, at channel.Place, p channel.Post) (
 }
 
 func (t *telegram) Edit(ctx context.Context, at channel.Place, id string, p channel.Post) error {
-	_, err := t.api.EditMessageText(ctx, &bot.EditMessageTextParams{
-		ChatID: at.Chat, MessageID: number(id), Text: body(p), ParseMode: models.ParseModeHTML,
-		LinkPreviewOptions: noPreview, ReplyMarkup: keyboard(p.Buttons),
+	err := formatted(p, func(text string, mode models.ParseMode) error {
+		_, err := t.api.EditMessageText(ctx, &bot.EditMessageTextParams{
+			ChatID: at.Chat, MessageID: number(id), Text: text, ParseMode: mode, LinkPreviewOptions: noPreview, ReplyMarkup: keyboard(p.Buttons),
+		})
+		return err
 	})
 	if err != nil && strings.Contains(err.Error(), "message is not modified") {
 		return nil
@@ -102,9 +108,19 @@ func (t *telegram) Edit(ctx context.Context, at channel.Place, id string, p chan
 // A preview would have Telegram fetch whatever address a model wrote.
 var noPreview = &models.LinkPreviewOptions{IsDisabled: new(true)}
 
-// body joins the lines of a quotation, which the dialect wraps one by one.
-func body(p channel.Post) string {
-	return strings.ReplaceAll(p.Text, "</blockquote>\n<blockquote>", "\n")
+var (
+	anyTag        = regexp.MustCompile(`<[^>]*>`)
+	markupRefusal = regexp.MustCompile(`(?i)entit|url`)
+)
+
+// formatted sends a post as HTML, or as plain text if Telegram will not have its formatting or one of its links.
+func formatted(p channel.Post, send func(string, models.ParseMode) error) error {
+	text := strings.ReplaceAll(p.Text, "</blockquote>\n<blockquote>", "\n") // the dialect wraps each line
+	err := send(text, models.ParseModeHTML)
+	if errors.Is(err, bot.ErrorBadRequest) && markupRefusal.MatchString(err.Error()) {
+		err = send(html.UnescapeString(anyTag.ReplaceAllString(text, "")), "")
+	}
+	return err
 }
 
 // keyboard is empty for no buttons, which takes a message's away.
