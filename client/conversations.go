@@ -26,7 +26,7 @@ type Page struct {
 	Cursor string
 	// Limit is 100 by default, and at most 1000.
 	Limit int
-	// Backward, for a transcript, begins with its last page and goes to earlier ones.
+	// Backward, for a transcript or tasks, begins with the last page and goes to earlier ones.
 	Backward bool
 }
 

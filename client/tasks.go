@@ -21,7 +21,7 @@ func (c *Client) Tasks(ctx context.Context, conversation string, p Page) (TaskLi
 	if err != nil {
 		return TaskList{}, err
 	}
-	page, err := read(ctx, c, engine.ListTasks{Ref: c.db.Ref(conversation), After: int(min(cursor, math.MaxInt32)), Limit: limit, Deep: true})
+	page, err := read(ctx, c, engine.ListTasks{Ref: c.db.Ref(conversation), After: int(min(cursor, math.MaxInt32)), Limit: limit, Deep: true, Backward: p.Backward})
 	return TaskList{page.Tasks, cursorOf(int64(page.Next))}, err
 }
 

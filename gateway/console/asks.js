@@ -59,8 +59,7 @@ function card(call, need, origin, body) {
 
 /** @param {PendingCall} call */
 function shownArguments(call) {
-  const key = keyOf(call);
-  return memo(h("div.asked", { tabindex: 0 }), state.opened.size, () => argumentList(key, call.arguments));
+  return memo(h("div.asked", { tabindex: 0 }), state.version, () => argumentList(keyOf(call), call.arguments));
 }
 
 /**

@@ -28,6 +28,7 @@ export function turnActions(session, turn) {
     session.editing = turn.number;
     draftOf(editKey(session)).text ||= message?.text ?? "";
     focusField("message");
+    change();
   };
   return h("span.actions", {},
     message && session.conversation?.state === "settled" && !session.conversation.focus &&

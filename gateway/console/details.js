@@ -6,11 +6,12 @@
 /** @import {Part, StepRequest, WholeCall} from "./types.js" */
 import { path, request } from "./api.js";
 import { argumentList } from "./arguments.js";
-import { h } from "./dom.js";
+import { h, memo } from "./dom.js";
 import { fetched } from "./fetched.js";
 import { badge, clip, count, duration, json } from "./format.js";
 import { hashOf, temporalLink } from "./links.js";
 import { disclosure, download, figure } from "./long.js";
+import { state } from "./state.js";
 
 /** @param {Call} call */
 export function stateOf(call) {
@@ -50,7 +51,7 @@ export function callDetail(key, call, place) {
     ),
     call.outcome === "unknown" && h("p.refusal", {}, unknownMeans),
     call.decision && h("p.decision", {}, call.decision),
-    fetched(url, stateOf(call), () => request("GET", url), body),
+    memo(h("div.whole"), `${stateOf(call)} ${call.progress.length} ${state.version}`, () => fetched(url, stateOf(call), () => request("GET", url), body)),
   );
 }
 
@@ -63,11 +64,12 @@ export function callDetail(key, call, place) {
  */
 export function stepDetail(key, stream, turn, place) {
   const url = `${path(place.conversation, ...(place.task ? ["tasks", place.task] : []), "steps", String(stream.step), "request")}?turn=${turn.number}`;
+  const version = `${stream.start} ${stream.end}`;
   // Only the request of a step's last attempt is kept.
   const last = stream === turn.streams.findLast((other) => other.step === stream.step);
   return h("div.detail", {},
     stream.error && h("p.refusal", {}, stream.error),
-    last && fetched(url, `${stream.start} ${stream.end}`, () => request("GET", url), (sent) => requestView(key, sent)),
+    last && memo(h("div"), `${version} ${state.version}`, () => fetched(url, version, () => request("GET", url), (sent) => requestView(key, sent))),
   );
 }
 

@@ -2,7 +2,7 @@
 // the field; and in the tab's storage, so it outlasts a reload.
 
 import { valueOf } from "./dom.js";
-import { change } from "./state.js";
+import { redraw } from "./state.js";
 
 /** @type {Map<string, string | undefined>} */
 const known = new Map();
@@ -28,7 +28,7 @@ export const drafts = {
     } catch {
       // The storage is full, so this draft lasts only as long as the page.
     }
-    change();
+    redraw();
   },
 };
 

@@ -68,7 +68,7 @@ function page(session) {
     h("div.tabs", {},
       tab("list", "Conversations"),
       tab("chat", screens.get(state.screen)?.label ?? "Chat"),
-      hasTasks && tab("tasks", `Tasks (${session?.tasks.length})`),
+      hasTasks && tab("tasks", `Tasks (${session?.tasks.length}${session?.earlierTasks ? "+" : ""})`),
     ),
     list([...screens].map(([name, { label }]) => [name, label])),
     session ? chat(session) : screen(state.screen),

@@ -27,9 +27,13 @@ export function screen(name) {
 }
 
 /** @type {(label: string, control: Child) => Child} */
-const field = (label, control) => h("label", { key: label }, h("span", {}, label), control);
-const scopeField = () => field("Scope", h("input", { placeholder: "tenant=acme", ...drafted("screen scope") }));
+const field = (label, control) => h("label", {}, h("span", {}, label), control);
 const scope = () => parseFilter(drafts.get("screen scope") ?? "").scope;
+
+function scopeField() {
+  const idle = drafts.get("screen scope")?.trim() && !query(scope());
+  return field(idle ? "Scope (not applied: write name=value)" : "Scope", h("input", { placeholder: "tenant=acme", ...drafted("screen scope") }));
+}
 
 /**
  * Names go to the left, and the figures after them to the right.
@@ -67,10 +71,13 @@ function inbox() {
 
 const periods = new Map([["All time", 0], ["Last 24 hours", 1], ["Last 7 days", 7], ["Last 30 days", 30]]);
 
+/** @type {(scope: Record<string, string> | undefined, key: string) => Child} */
+const valueIn = (scope, key) => (scope && Object.hasOwn(scope, key) ? scope[key] : h("i.muted", {}, "none"));
+
 function usage() {
   const days = periods.get(drafts.get("usage period") ?? "") ?? 0;
-  const key = (drafts.get("usage group") ?? "").trim();
-  const url = `v1/usage?${query(scope(), { group_by: key, include_deleted: "true" })}`;
+  const by = (drafts.get("usage group") ?? "").split(",").map((key) => key.trim()).filter(Boolean);
+  const url = `v1/usage?${query(scope(), { group_by: by.join(), include_deleted: "true" })}`;
   const load = () => request("GET", days ? `${url}&since=${new Date(now() - days * 86_400_000).toISOString()}` : url);
   const columns = ["Input", "Output", "Cache read", "Cache write", "Cost"];
   /** @param {Usage} u */
@@ -78,7 +85,7 @@ function usage() {
   /** @param {UsageReport} report */
   const view = ({ total, models, groups }) => [
     h("dl.totals", {}, cells(total).map((value, i) => h("div", {}, h("dt", {}, columns[i]), h("dd", {}, value)))),
-    groups && table([key || "Scope"], columns, groups.map((group) => [Object.values(group.scope ?? {}).join(", ") || h("i.muted", {}, "none"), ...cells(group.total)])),
+    groups && by.length > 0 && table(by, columns, groups.map((group) => [...by.map((key) => valueIn(group.scope, key)), ...cells(group.total)])),
     table(["Agent", "Model"], ["Requests", "Failed", ...columns], models.map((m) => [m.agent, m.model, number(m.attempts), number(m.failed), ...cells(m)])),
     h("p.muted", {}, "Tokens of every request, those of deleted conversations included. Only models with a price have a cost."),
   ];

@@ -2,13 +2,14 @@
 // its state and tasks from the API whenever an event may have changed them.
 
 /** @import {Conversation, Task} from "./types.js" */
-import { now, path, readPages, request, statusOf } from "./api.js";
+import { now, path, request, statusOf } from "./api.js";
 import { Feed } from "./feed.js";
 import { isLive, Log } from "./log.js";
 import { coalesced, explain, redraw } from "./state.js";
 
 // How many turns a conversation opens with.
 const opening = 20;
+const tasksPerPage = 50;
 // A browser has six connections to a host, and requests need some.
 const maxTaskFeeds = 3;
 
@@ -20,6 +21,8 @@ export class Session {
   /** @type {Task[]} */
   tasks = [];
   tasksRead = 0;
+  taskPages = 1;
+  earlierTasks = false;
   /** @type {Map<string, Feed>} Of the task that is open, and of those whose answers are in the chat. */
   taskFeeds = new Map();
   /** @type {{id: string, task?: Task} | undefined} The task that is open. */
@@ -98,14 +101,38 @@ export class Session {
     this.#coming?.feed.start();
     redraw();
 
-    this.tasks = (await readPages(`${this.url("tasks")}?limit=1000`, "tasks", Infinity)).items;
-    this.tasksRead = now();
+    await this.#readTasks(conversation);
     const selected = this.selected;
     const listed = this.tasks.find((task) => task.task === selected?.id);
     if (selected && listed && (listed.updated !== selected.task?.updated || listed.state !== selected.task.state)) {
       selected.task = await request("GET", this.url("tasks", selected.id));
     }
     if (this.#active) this.#followTasks();
+  }
+
+  /**
+   * Reads the latest tasks, and any earlier one that is live or in use.
+   * @param {Conversation} c
+   */
+  async #readTasks(c) {
+    const top = (/** @type {string} */ id) => id.split(".")[0];
+    const routed = this.feed?.log.turns.map((turn) => turn.routed?.task) ?? [];
+    const needed = new Set([this.selected?.id, c.focus, ...routed].flatMap((id) => (id ? top(id) : [])));
+    /** @type {Task[]} */
+    let tasks = [];
+    let [cursor, earlier] = ["", false];
+    const lacking = () =>
+      tasks.filter((task) => task.task === top(task.task) && isLive(task.state)).length < c.live_tasks ||
+      [...needed].some((id) => Number(id.slice(1)) <= Number(cursor));
+    for (let n = 0; cursor !== undefined && (n < this.taskPages || lacking()); n++) {
+      /** @type {{tasks: Task[], next: string}} */
+      const page = await request("GET", `${this.url("tasks")}?backward=true&limit=${tasksPerPage}&cursor=${cursor}`);
+      for (const task of page.tasks) if (isLive(task.state)) needed.add(top(task.task));
+      tasks = [...page.tasks.filter((task) => n < this.taskPages || needed.has(top(task.task))), ...tasks];
+      cursor = page.next;
+      if (n < this.taskPages) earlier = cursor !== undefined;
+    }
+    Object.assign(this, { tasks, earlierTasks: earlier, tasksRead: now() });
   }
 
   /** @param {Conversation} c */

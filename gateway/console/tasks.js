@@ -20,7 +20,10 @@ export function tasks(session) {
   const open = session.selected?.task;
   return h("aside.tasks", { "aria-label": "Tasks" },
     h("header.bar-top", {}, h("h2", {}, "Tasks"), h("span.muted", {}, live > 0 && `${live} live`)),
-    h("ul.tree", {}, session.tasks.map((task) => node(session, task))),
+    h("ul.tree", {},
+      session.earlierTasks && h("li", {}, h("button.quiet", { onclick: () => (session.taskPages++, session.refresh()) }, "Show earlier tasks")),
+      session.tasks.map((task) => node(session, task)),
+    ),
     open && detail(session, open),
   );
 }

@@ -158,12 +158,12 @@ func (in GetTask) read(s *state, root *Conversation) stretto.Task {
 	return s.viewTask(root, c, tk, true)
 }
 
-// ListTasks lists a conversation's tasks after a number, or for a negative one
-// the latest, without their results. If Deep, each subagent is followed by its own.
+// ListTasks lists a conversation's tasks after a number, without their results. Backward, it lists
+// those up to that number, or for zero the latest. If Deep, each subagent is followed by its own.
 type ListTasks struct {
 	protocol.Ref
-	After, Limit int
-	Deep         bool
+	After, Limit   int
+	Deep, Backward bool
 }
 
 // TaskPage is those tasks, with the After of the next page if there is one.
@@ -188,8 +188,13 @@ func (in ListTasks) read(s *state, root *Conversation) TaskPage {
 			}
 		}
 	}
-	if in.After < 0 {
-		in.After = max(0, root.Tasks-in.Limit)
+	if in.Backward {
+		last := min(cmp.Or(in.After, root.Tasks), root.Tasks)
+		after := max(last-in.Limit, root.CopiedTasks)
+		if walk(root, after, last-after); after > root.CopiedTasks {
+			page.Next = after
+		}
+		return page
 	}
 	in.After = max(in.After, root.CopiedTasks)
 	if walk(root, in.After, min(in.Limit, root.Tasks-in.After)); in.After+in.Limit < root.Tasks {

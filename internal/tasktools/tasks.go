@@ -35,7 +35,7 @@ func ofOwnTask(fn func(context.Context, Call, string) (engine.Result, error)) fu
 }
 
 func listTasks(ctx context.Context, c Call) (engine.Result, error) {
-	page, err := sqlstore.Read(ctx, c.Store, engine.ListTasks{Ref: c.Ref, After: -1, Limit: maxListedTasks})
+	page, err := sqlstore.Read(ctx, c.Store, engine.ListTasks{Ref: c.Ref, Backward: true, Limit: maxListedTasks})
 	reports := []prompts.Report{}
 	for _, t := range page.Tasks {
 		reports = append(reports, reportOf(t))

@@ -23,7 +23,7 @@ type fileEdit struct {
 
 // startForConsole adds to the stack's agents what only the console's scripts ask for.
 func startForConsole(t *testing.T) *stack {
-	return start(t, stretto.Limits{SweepPeriod: time.Second}, func(s *stack, opts *local.Options) {
+	return start(t, stretto.Limits{SweepPeriod: time.Second, MaxActiveTasks: 60, MaxParallelCalls: 60}, func(s *stack, opts *local.Options) {
 		tools := []stretto.Tool{
 			stretto.NewTool("dump", "Fails at length.", func(context.Context, map[string]string) (string, error) {
 				return "", errors.New(strings.Repeat("noise\n", 5000) + "the real cause")
@@ -35,6 +35,9 @@ func startForConsole(t *testing.T) *stack {
 				}
 				return "", errors.New("the disk is full")
 			}, stretto.ToolOptions{OffloadAfter: 50 * time.Millisecond}),
+			stretto.NewTool("publish", "Waits for approval in the background.", func(context.Context, struct{}) (string, error) {
+				return "published", nil
+			}, stretto.ToolOptions{Approval: stretto.Always, OffloadApprovalAfter: 50 * time.Millisecond}),
 			stretto.NewTool("edit_file", "Needs approval.", func(_ context.Context, in fileEdit) (fileEdit, error) {
 				return in, nil
 			}, stretto.ToolOptions{Approval: stretto.Always}),
@@ -70,6 +73,14 @@ func consoleScript(s *stack) st.Script {
 			return st.Reply{st.Call("deploy", gated{rest})}
 		case word == "edit":
 			return st.Reply{st.Call("edit_file", fileEdit{"notes.txt", "Dear Sam,\nsee you \"soon\".\nBye", "Dear Sam,\nsee you on Monday.\nBye", 9007199254740993})}
+		case word == "many":
+			reply := st.Reply{st.Call("build", gated{rest})}
+			for range 52 {
+				reply = append(reply, st.Call("build", gated{rest + "-rest"}))
+			}
+			return reply
+		case word == "publish":
+			return st.Reply{st.Call("publish", nil)}
 		case word == "reject":
 			return st.Reply{st.Fail(400, "this model was retired")}
 		case word == "overload":

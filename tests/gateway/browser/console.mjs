@@ -1,7 +1,7 @@
 // Run by TestTheConsoleInABrowser. ../stack_test.go has the agent's script.
 
 import assert from "node:assert/strict";
-import { CONSOLE, control, LOCKED, scenario } from "./scenario.mjs";
+import { CONSOLE, control, everywhere, LOCKED, scenario } from "./scenario.mjs";
 
 scenario("a message is sent by keyboard, and its reply streams in as Markdown", {}, async ({ page, sees, replies }) => {
   await sees("#message:focus");
@@ -110,7 +110,7 @@ scenario("HTML and javascript: links in a reply stay text", { start: "hostile" }
   assert.equal(await page.evaluate(() => window.ran), undefined);
 });
 
-scenario("a reply's tables, code, lists, links and entities are read as Markdown", { start: "markdown" }, async ({ page, say, sees }) => {
+everywhere("a reply's tables, code, lists, links and entities are read as Markdown", "markdown", async ({ page, say, sees }) => {
   await say([
     "sample",
     "| a | b |\n|---|---|\n| `x \\| y` | 1 \\| 2 |",

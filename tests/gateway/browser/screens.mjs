@@ -1,7 +1,7 @@
 // Run by TestTheConsoleInABrowser: approvals, branches, attachments and the screens that span conversations.
 
 import assert from "node:assert/strict";
-import { api, CONSOLE, control, everywhere, unstarted } from "./scenario.mjs";
+import { api, CONSOLE, control, everywhere, scenario, unstarted } from "./scenario.mjs";
 
 everywhere("an approval shows a diff, and is edited and remembered", "diff", async ({ page, say, sees, clicks, holds, misses }) => {
   await say("edit");
@@ -25,6 +25,14 @@ everywhere("an approval shows a diff, and is edited and remembered", "diff", asy
   await misses(".ask-card");
   await page.locator("[data-call=c1] summary").click();
   await sees(".decision", "Approved with edits, for this tool from now on");
+});
+
+scenario("an approval that has moved to the background still waits", { start: "later" }, async ({ say, sees, clicks }) => {
+  await say("publish");
+  await sees(".turn[data-status=completed] [data-call=c1][data-state=waiting]");
+  await sees("[data-task=t1] .badge", "waiting");
+  await clicks("Approve");
+  await sees("[data-call=c1][data-state=ok]");
 });
 
 everywhere("the inbox has what waits in any conversation", "inbox", async ({ page, id, sees, misses, pane }) => {

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { before } from "node:test";
-import { api, CONSOLE, control, everywhere, seed, unstarted } from "./scenario.mjs";
+import { api, CONSOLE, control, everywhere, scenario, seed, unstarted } from "./scenario.mjs";
 
 before(async () => {
   await api("POST", "old-waiting/messages", { text: "refund" });
@@ -153,3 +153,17 @@ everywhere("a long conversation opens at its end, and is read back on demand", "
   await misses(".earlier");
   assert.deepEqual(await replies(), Array.from({ length: 70 }, (_, i) => `answer ${i + 1}.`));
 }, unstarted);
+
+scenario("the tree has the latest tasks and any that is live, and the rest on demand", { start: "many" }, async ({ page, say, sees, clicks, misses }) => {
+  await say("many many");
+  await sees(".tasks", "53 live");
+  await control("/open/many-rest");
+  await sees(".tasks", /\D1 live/);
+  const { tasks } = await api("GET", "many/tasks");
+  const shown = tasks.filter((task, i) => i >= 3 || task.state === "running").map((task) => task.task);
+  assert.deepEqual(await page.locator("[data-task]").evaluateAll((all) => all.map((li) => li.dataset.task)), shown);
+  await clicks("Show earlier tasks");
+  await misses("button", "Show earlier tasks");
+  assert.equal(await page.locator("[data-task]").count(), 53);
+  await control("/open/many");
+});
