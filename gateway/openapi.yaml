@@ -275,6 +275,7 @@ paths:
       operationId: listTasks
       summary: List tasks without their results. Each subagent is followed by its own.
       parameters:
+        - {name: backward, in: query, description: Begin with the last page and go to earlier ones., schema: {type: boolean}}
         - $ref: "#/components/parameters/cursor"
         - $ref: "#/components/parameters/limit"
       responses:

@@ -119,10 +119,10 @@ export function list(screens) {
 function entry(c) {
   const mark = standing(c) === "settled" && c.unknown_calls ? "unknown" : standing(c);
   return h("li", { key: c.id },
-    h("a.item", { href: hashOf(c.id), title: c.title && c.id, "aria-current": c.id === state.session?.id && !state.screen && "page" },
+    h("a.item", { href: hashOf(c.id), "aria-current": c.id === state.session?.id && !state.screen && "page" },
       h("span.name", { dir: "auto" }, c.title ?? c.id),
       h("time.sub.end", { datetime: c.updated }, ago(c.updated, now())),
-      h("span.sub", {}, [c.agent, count(c.turns, "turn")].filter(Boolean).join(" · ")),
+      h("span.sub", {}, [c.title ? c.id : c.agent, count(c.turns, "turn")].filter(Boolean).join(" · ")),
       mark !== "settled" && h("span.status.end", { "data-state": mark }, mark.replaceAll("_", " ")),
     ),
   );

@@ -119,6 +119,6 @@ function figure(call, now) {
 
 /** @param {unknown} args */
 function gist(args) {
-  const first = Object.values(args ?? {}).find((value) => typeof value === "string" || typeof value === "number");
-  return clip(String(first ?? ""), 80);
+  const values = Object.values(args ?? {}).filter((value) => typeof value === "string" || typeof value === "number").map((value) => clip(String(value), 80));
+  return values.find((value) => !value.includes("\n")) ?? values[0];
 }

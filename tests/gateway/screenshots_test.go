@@ -44,6 +44,13 @@ func TestScreenshots(t *testing.T) {
 			return st.Reply{st.Call("git_bisect", args{"range": "v41..v42"})}
 		case strings.HasPrefix(text, "Find"):
 			return st.Reply{st.Text("There are **14 commits** between `v41` and `v42`. I am bisecting them in the background.")}
+		case strings.HasPrefix(text, "Raise"):
+			return st.Reply{
+				st.SlowCall("run_agent", args{"agent": "researcher", "task": "Find the commit that slowed payments.Charge.", "label": "Find the commit", "background": true}, 300*ms, 700*ms),
+				st.SlowCall("edit_file", args{
+					"path": "deploy/checkout.yaml", "old_text": "payments:\n  timeout: 2s", "new_text": "payments:\n  timeout: 10s",
+				}, 800*ms, 1300*ms),
+			}
 		case text == "Fail.":
 			return st.Reply{st.Fail(400, "this model was retired")}
 		case !strings.HasPrefix(text, "Checkout"):
@@ -58,13 +65,7 @@ func TestScreenshots(t *testing.T) {
 				st.At(3400 * ms),
 			}
 		}
-		return st.Reply{
-			st.Text("The errors began two minutes after **v42** went out, and all are timeouts in `payments.Charge`. I suggest a longer timeout while a subagent finds the commit."),
-			st.SlowCall("run_agent", args{"agent": "researcher", "task": "Find the commit that slowed payments.Charge.", "label": "Find the commit", "background": true}, 300*ms, 700*ms),
-			st.SlowCall("edit_file", args{
-				"path": "deploy/checkout.yaml", "old_text": "payments:\n  timeout: 2s\n  retries: 3", "new_text": "payments:\n  timeout: 10s\n  retries: 3",
-			}, 800*ms, 1300*ms),
-		}
+		return st.Reply{st.Text("The errors began two minutes after **v42** went out. All are timeouts in `payments.Charge`."), st.At(700 * ms)}
 	})
 	s := &stack{Env: local.Start(t, local.Options{Prices: map[string]stretto.Price{"scripted": {Input: 3, Output: 15}}, Agents: []stretto.Agent{
 		{Name: "on-call", Model: model, Subagents: []string{"researcher"},
@@ -78,6 +79,7 @@ func TestScreenshots(t *testing.T) {
 	c.run("nightly-import", "Fail.").until(stretto.EventSettled)
 	c.want(202, "POST", "checkout-errors/messages", `{"text":"Checkout is failing for some customers. What happened?","scope":{"team":"payments"}}`)
 	c.want(200, "PATCH", "checkout-errors", `{"title":"Checkout is failing"}`)
+	c.say("checkout-errors", "Raise the timeout for now, and find the commit.")
 	c.follow("checkout-errors/events").until(stretto.EventApprovalRequested)
 	node(t, []string{"CHROMIUM=" + chromium, "CONSOLE=" + c.url + "/"}, "browser/screenshots.mjs", dir)
 	t.Log("the images are in", dir)

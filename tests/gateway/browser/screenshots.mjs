@@ -4,7 +4,7 @@ import { launch } from "./launch.mjs";
 
 const browser = await launch();
 for (const [name, width, height, colorScheme, hash, ready] of [
-  ["wide-light", 1440, 900, "light", "/checkout-errors/t2", ".task .reply"],
+  ["wide-light", 1500, 1020, "light", "/checkout-errors/t2", ".task .reply"],
   ["wide-dark", 1440, 900, "dark", "/checkout-errors/t1", ".task figure"],
   ["medium-light", 960, 700, "light", "/ticket-1187", ".reply table"],
   ["medium-dark", 960, 700, "dark", "/", ".list .item"],
