@@ -17,6 +17,8 @@ import { tasks } from "./tasks.js";
 const root = /** @type {HTMLElement} */ (document.getElementById("app"));
 /** The id of the field to focus once it is drawn. */
 let focusNext = "";
+/** How many rows were open at the last drawing. */
+let opened = 0;
 
 /** @param {string} text */
 function decode(text) {
@@ -100,14 +102,15 @@ function login() {
 }
 
 function draw() {
-  // A log that is scrolled to its end stays there as it grows, and a new one opens there.
+  // A log that is scrolled to its end stays there as it grows, unless the user has opened a row, and a new one opens there.
   // Otherwise its first turn stays where it is, though earlier ones are put above it.
   const logs = () => [...root.querySelectorAll("[data-follow]")];
   const range = (/** @type {Element} */ log) => log.scrollHeight - log.clientHeight;
   const before = new Map(logs().map((log) => {
     const first = log.querySelector(".turn");
-    return [log, { range: range(log), away: range(log) - log.scrollTop > 24, first, top: first?.getBoundingClientRect().top ?? 0 }];
+    return [log, { range: range(log), away: range(log) - log.scrollTop > 24 || state.opened.size > opened, first, top: first?.getBoundingClientRect().top ?? 0 }];
   }));
+  opened = state.opened.size;
   const wasLocked = Boolean(root.querySelector(".login"));
   patch(root, state.locked ? login() : page(state.session));
   for (const log of logs()) {

@@ -8,7 +8,7 @@ import { h } from "./dom.js";
 import { drafted, drafts } from "./drafts.js";
 import { fetched } from "./fetched.js";
 import { parseFilter, query } from "./filter.js";
-import { ago, badge, count, duration, money, pairs } from "./format.js";
+import { ago, badge, duration, money, pairs } from "./format.js";
 import { hashOf } from "./links.js";
 import { refreshList } from "./list.js";
 import { act, change, state } from "./state.js";
@@ -108,12 +108,11 @@ function followers() {
     const replay = () => act(`replay ${f.name}`, () => request("POST", `v1/followers/${encodeURIComponent(f.name)}/replay`).then(refreshList));
     const troubled = f.failing > 0 || f.parked > 0;
     return [
-      [f.name, troubled && f.error && h("p.refusal", {}, f.error)],
+      [f.name, troubled && h("p.refusal", {}, f.error, " ", h("button", { title: "Try again now, parked events too", onclick: replay }, "Retry"))],
       badge(!f.owner ? "stopped" : troubled ? "failing" : "running"),
       f.pending ? duration(f.lag_ms) : "none", number(f.pending), number(f.parked), number(f.delivered),
-      troubled && h("button", { title: `Deliver ${count(f.parked, "parked event")} again, and retry now`, onclick: replay }, "Retry"),
     ];
   };
   return fetched("followers", state.polls, () => request("GET", "v1/followers"), ({ followers: all }) =>
-    all.length ? table(["Follower", "State"], ["Lag", "Pending", "Parked", "Delivered", ""], all.map(row)) : h("p.muted", {}, "No webhook, channel or program follows the events."));
+    all.length ? table(["Follower", "State"], ["Lag", "Pending", "Parked", "Delivered"], all.map(row)) : h("p.muted", {}, "No webhook, channel or program follows the events."));
 }

@@ -43,7 +43,10 @@ everywhere("a hidden tab's title counts what waits and what has failed", "title"
 
 everywhere("a call's whole arguments and result are there on demand", "whole", async ({ page, say, sees, clicks }) => {
   await say("dump");
+  await sees(".turn[data-status=completed]");
   await page.locator("[data-call=c1][data-state=error] summary").click();
+  await sees(".detail figure");
+  assert.ok((await page.locator("[data-call=c1] summary").boundingBox()).y > 0, "the row that was opened stays in view");
   await clicks("Show all 30,017 characters");
   await sees(".detail dd", "the last argument");
   await clicks(/^Show all/);
