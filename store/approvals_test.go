@@ -108,3 +108,28 @@ func TestTheInboxAllowsForWhatTheFirstReleaseWrote(t *testing.T) {
 		assert.Equal(f, want, f.inbox(c, nil))
 	})
 }
+
+// BenchmarkInbox reads the first page of approvals as more of them wait.
+func BenchmarkInbox(b *testing.B) {
+	onBoth(b, func(b *testing.B, kind string) {
+		for _, n := range []int{2000, 100_000} {
+			f := newFixture(b, kind)
+			f.Store = f.open(nil)
+			f.seed(n)
+			f.exec(`UPDATE stretto_conversations SET state = 'waiting', listed = updated`,
+				`INSERT INTO stretto_approvals SELECT conv, 1, conv, updated * 2 FROM stretto_conversations`) // after the real ones
+			for i := range 101 {
+				f.waitFor(fmt.Sprint("c", i), "large", approval)
+			}
+			f.waitFor("lone", "lone", approval)
+			c := f.client(nil)
+			for name, scope := range map[string]stretto.Scope{"all": nil, "large": {"tenant": "large"}, "lone": {"tenant": "lone"}} {
+				b.Run(fmt.Sprint(n, "/", name), func(b *testing.B) {
+					for b.Loop() {
+						require.NotEmpty(b, must(c.Approvals(f.ctx, client.ApprovalFilter{Scope: scope}, client.Page{})).Approvals)
+					}
+				})
+			}
+		}
+	})
+}

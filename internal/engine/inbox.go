@@ -80,6 +80,9 @@ func (m Accept) apply(s *state, c *Conversation) (r Receipt, err error) {
 	}
 	if c = s.conversation(r.Conversation); !s.held(c) {
 		r.Opener = c.Opener(s.Store)
+		if len(c.PendingCalls) > 0 && !c.Begun { // the sweep looks for no lost signal among those that wait
+			s.post(c, r.Opener)
+		}
 	}
 	return r, nil
 }

@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +16,9 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
+	"github.com/stretto/stretto/internal/engine"
+	"github.com/stretto/stretto/internal/protocol"
+	"github.com/stretto/stretto/internal/sqlstore"
 	st "github.com/stretto/stretto/strettotest"
 	"github.com/stretto/stretto/worker"
 )
@@ -214,11 +218,48 @@ func TestAnApprovalInTheBackgroundExpiresAndPastMaxActiveTasksOneStaysInTheForeg
 	require.NoError(t, err)
 	turn := r.send("call pay")
 	r.await(stretto.EventApprovalRequested, isCall("c3"))
+	r.eventually("the Turn has tried to offload it", func() bool {
+		return strings.Contains(fmt.Sprint(r.history(r.workflowID(fmt.Sprint("/turn/", turn.Number)), "")), protocol.ActivityOffload)
+	})
 	r.decide("c3", client.Decision{Approve: true})
 	r.await(stretto.EventToolFinished, isCall("c3"), func(e stretto.Event) bool { return assert.Equal(t, stretto.OutcomeOK, e.Outcome) })
 	r.decide("c2", client.Decision{})
 	r.settle(turn)
 	assert.EqualValues(t, 1, runs.Load())
+}
+
+func TestAMessageWhoseSignalWasLostIsAnsweredWhileAnApprovalWaits(t *testing.T) {
+	r := newRig(t)
+	pay, _ := counter("pay", inBackground)
+	agent, _ := r.agent(firstThen(st.Reply{st.Call("pay", args{})}, echo), pay)
+	r.startLimited(stretto.Limits{SweepPeriod: 500 * time.Millisecond, RunAhead: new(false)}, agent)
+	_, err := r.send("go").Wait(r.ctx)
+	require.NoError(t, err)
+	r.eventually("it has no turn", func() bool { return r.status("")["turn"] == nil })
+	db := sqlstore.Of(r.store)
+	_, err = sqlstore.Apply(r.ctx, db, engine.Accept{Ref: db.Ref(r.id), Queue: r.id, Parts: []stretto.Part{{Type: stretto.PartText, Text: "lost"}}})
+	require.NoError(t, err)
+	r.await(stretto.EventTurnFinished, func(e stretto.Event) bool { return e.Text == "re: lost" })
+}
+
+func TestASubagentGoesOnWhileItsApprovalWaitsAndCompletesAfterIt(t *testing.T) {
+	r := newRig(t)
+	pay, runs := counter("pay", inBackground)
+	parent, _ := r.parent(firstThen(st.Reply{runAgent("b", "pay", true)}, repeater))
+	child := r.subagent("b", firstThen(st.Reply{st.Call("pay", args{"RESULT"})}, func(q st.Request) st.Reply { return say(q.LastUserText()) }))
+	child.Tools = []stretto.Tool{pay}
+	r.startLimited(stretto.Limits{Subagents: stretto.SubagentLimits{MaxConcurrent: 1}}, parent, child)
+	turn := r.send("go")
+	r.await(stretto.EventApprovalRequested)
+	for e, err := range r.client.TaskEvents(r.ctx, r.id, "t1", 0) {
+		if require.NoError(t, err); e.Type == stretto.EventTurnFinished {
+			break
+		}
+	}
+	r.decide("t1.c1", client.Decision{Approve: true})
+	assert.Contains(t, r.settle(turn), "RESULT")
+	assert.EqualValues(t, 1, runs.Load())
+	assert.Equal(t, "t1", r.await(stretto.EventApprovalDecided).Task)
 }
 
 func TestDeletingAConversationEndsItsApprovalsWorkflow(t *testing.T) {
