@@ -28,7 +28,7 @@ var described = map[string]any{
 	"UsageGroup": client.UsageGroup{},
 	"ModelUsage": client.ModelUsage{}, "UsageReport": client.UsageReport{}, "Request": client.Request{}, "RequestTool": client.RequestTool{},
 	"ApprovalList": client.ApprovalList{},
-	"Follower": client.FollowerStatus{}, "ParkedEvent": client.ParkedEvent{}, "ParkedList": client.ParkedList{},
+	"Follower":     client.FollowerStatus{}, "ParkedEvent": client.ParkedEvent{}, "ParkedList": client.ParkedList{},
 }
 
 func description(t *testing.T) (root any) {
