@@ -129,6 +129,10 @@ func (d *decoder) value(name string, v reflect.Value) {
 			break
 		}
 		*into = json.RawMessage(d.spend(d.compact(schema.MaxBytes, refuse(http.StatusRequestEntityTooLarge, "%s: a schema has at most %d bytes", name, schema.MaxBytes))))
+	case *remark:
+		if d.begins(name, "a string") {
+			*into = remark(d.spend(d.text(envelope, refuse(http.StatusRequestEntityTooLarge, "%q is larger than %d bytes", name, envelope))))
+		}
 	case *anyValue:
 		if into.given = true; d.peek() == '"' {
 			into.text = d.spend(d.text(d.room, d.full))

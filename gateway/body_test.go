@@ -56,6 +56,7 @@ var refusedBodies = []refusedBody{
 	{"patterns", "messages", `{"text":"hi","output":{"pattern":"`, `\\pL`, `"}}`, 60_000, 400, "patterns", true},
 	{"repetitions", "messages", `{"text":"","output":{"pattern":"`, `a{1000}`, `"}}`, 1100, 400, "empty", true},
 	{"reason", "approvals/c1", `{"reason":"`, `x`, `"}`, 39 << 20, 413, "larger", true},
+	{"edit", "approvals/c1", `{"arguments":{"a":"`, `x`, `"}}`, 39 << 20, 413, "max_argument_bytes", false},
 	{"text", "messages", `{"text":"`, `x`, `"}`, 39 << 20, 413, "max_message_bytes", false},
 	{"text just over", "messages", `{"text":"`, `x`, `"}`, 20<<20 + 1, 413, "max_message_bytes", false},
 	{"media", "messages", `{"parts":[{"data":"`, `AAAA`, `"}]}`, 9 << 20, 413, "max_message_bytes", false},

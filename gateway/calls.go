@@ -7,10 +7,13 @@ import (
 	"github.com/stretto/stretto/client"
 )
 
+// remark is short text in a body that has room for much more.
+type remark string
+
 type decisionBody struct {
 	Approve   *bool    `json:"approve"`
-	Reason    string   `json:"reason"`
-	By        string   `json:"by"`
+	Reason    remark   `json:"reason"`
+	By        remark   `json:"by"`
 	Arguments anyValue `json:"arguments"`
 	Remember  *bool    `json:"remember"`
 }
@@ -28,7 +31,7 @@ func (x *exchange) decide() error {
 	if body.Approve == nil {
 		return invalid(`bad body: "approve" is missing; it is true or false`)
 	}
-	d := client.Decision{Approve: *body.Approve, Reason: body.Reason, By: body.By, Remember: body.Remember != nil && *body.Remember}
+	d := client.Decision{Approve: *body.Approve, Reason: string(body.Reason), By: string(body.By), Remember: body.Remember != nil && *body.Remember}
 	if edit := body.Arguments; edit.given && !edit.null {
 		if d.Arguments = edit.text; edit.text == "" {
 			return invalid(`bad body: "arguments" is a JSON object`)

@@ -110,7 +110,7 @@ func TestARefusedRequestGetsItsStatusAndChangesNothing(t *testing.T) {
 	}
 
 	// With no Content-Length, the limit is met while reading.
-	unsized := c.open("POST", "full/approvals/c1", io.MultiReader(strings.NewReader(`{"approve":true}`+strings.Repeat(" ", 200<<10))))
+	unsized := c.open("POST", "full/approvals/c1", io.MultiReader(strings.NewReader(`{"approve":true}`+strings.Repeat(" ", 2*stretto.DefaultLimits().MaxArgumentBytes+200<<10))))
 	unsized.Body.Close()
 	assert.Equal(t, 413, unsized.StatusCode)
 
