@@ -1,5 +1,5 @@
-// Support serves a shop's support agent behind a login. Customers reach only
-// their own orders, and large refunds wait for a manager.
+// Support serves one support agent to two shops, behind a login. Customers reach
+// only their own orders, and large refunds wait for their shop's manager.
 package main
 
 import (
@@ -17,11 +17,8 @@ import (
 
 	sdkclient "go.temporal.io/sdk/client"
 
-	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
 	"github.com/stretto/stretto/examples/internal/setup"
-	"github.com/stretto/stretto/model/anthropic"
-	"github.com/stretto/stretto/worker"
 )
 
 func main() {
@@ -29,8 +26,7 @@ func main() {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	agent := supportAgent(anthropic.New("claude-sonnet-5-5"), newShop())
-	err := setup.Run(ctx, "support", worker.Options{Agents: []stretto.Agent{agent}}, nil,
+	err := setup.Run(ctx, "support", support(tenantModel, newShop()), nil,
 		func(_ sdkclient.Client, agents *client.Client) error { return serve(ctx, agents, *listen) })
 	if err != nil {
 		log.Fatal(err)
@@ -44,7 +40,7 @@ func serve(ctx context.Context, agents *client.Client, listen string) error {
 	}
 	fmt.Printf("Open http://%s/agents/ and sign in as one of:\n", listener.Addr())
 	passwords := map[string]string{}
-	for _, user := range []string{"customer1", "customer2", manager} {
+	for _, user := range users {
 		passwords[user] = rand.Text()
 		fmt.Printf("  %s:%s\n", user, passwords[user])
 	}

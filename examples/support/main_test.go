@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"encoding/json"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -16,22 +18,24 @@ import (
 )
 
 // The model asks for whatever refund the message spells out, and answers with the result.
-func obliging(r strettotest.Request) strettotest.Reply {
-	if r.Step() == 0 {
-		return strettotest.Reply{strettotest.Call("refund", r.LastUserText())}
-	}
-	return strettotest.Reply{strettotest.Text(r.Results()[0].Text)}
+func obliging(context.Context, stretto.Scope) (stretto.Model, error) {
+	return strettotest.Model(func(r strettotest.Request) strettotest.Reply {
+		if r.Step() == 0 && json.Valid([]byte(r.LastUserText())) {
+			return strettotest.Reply{strettotest.Call("refund", r.LastUserText())}
+		}
+		return strettotest.Reply{strettotest.Text(r.Text())}
+	}), nil
 }
 
 func start(t *testing.T) *client.Client {
-	agent := supportAgent(strettotest.Model(obliging), newShop())
-	return local.Start(t, local.Options{Agents: []stretto.Agent{agent}}).Client
+	opts := support(obliging, newShop())
+	return local.Start(t, local.Options{Agents: opts.Agents, Prices: opts.Prices, Quotas: opts.Quotas}).Client
 }
 
 func TestSmallRefundsNeedNoApprovalButStayWithinTheCustomersOrders(t *testing.T) {
-	agents := start(t)
+	acme := start(t).Within(stretto.Scope{"tenant": "acme", "customer": "customer"})
 	ask := func(text string) string {
-		turn, err := agents.Send(t.Context(), "ticket-1", client.Message{Text: text, Scope: stretto.Scope{"customer": "customer1"}})
+		turn, err := acme.Send(t.Context(), "ticket-1", client.Message{Text: text})
 		require.NoError(t, err)
 		answer, err := turn.Wait(t.Context())
 		require.NoError(t, err)
@@ -42,38 +46,38 @@ func TestSmallRefundsNeedNoApprovalButStayWithinTheCustomersOrders(t *testing.T)
 	assert.Contains(t, ask(`{"order":"B1","dollars":60}`), `no order "B1"`)
 }
 
-func TestALargeRefundWaitsForTheManager(t *testing.T) {
-	agents := start(t)
-	handler := site(agents, map[string]string{"customer1": "pw", "customer2": "pw", manager: "pw"})
-	request := func(user, method, path, body string) int {
-		r := httptest.NewRequest(method, "/agents/v1/conversations/ticket-2"+path, strings.NewReader(body))
-		r.SetBasicAuth(user, "pw")
-		w := httptest.NewRecorder()
-		handler.ServeHTTP(w, r)
-		return w.Code
+func TestALargeRefundWaitsForItsOwnShopsManager(t *testing.T) {
+	const ticket, lower = "/conversations/ticket-2", `{"approve":true,"arguments":{"order":"A2","dollars":200}}`
+	agents, passwords := start(t), map[string]string{}
+	for _, user := range users {
+		passwords[user] = "pw"
 	}
-	require.Equal(t, http.StatusAccepted,
-		request("customer1", http.MethodPost, "/messages", `{"text":"{\"order\":\"A2\",\"dollars\":250}"}`))
-	assert.Equal(t, http.StatusUnauthorized, request("stranger", http.MethodGet, "", ""))
-	assert.Equal(t, http.StatusNotFound, request("customer2", http.MethodGet, "", ""))
+	handler := site(agents, passwords)
+	want := func(status int, user, method, path, body string) string {
+		r, w := httptest.NewRequest(method, "/agents/v1"+path, strings.NewReader(body)), httptest.NewRecorder()
+		r.SetBasicAuth(user, "pw")
+		handler.ServeHTTP(w, r)
+		require.Equal(t, status, w.Code, w.Body.String())
+		return w.Body.String()
+	}
+	want(http.StatusAccepted, "customer@acme", "POST", ticket+"/messages", `{"text":"{\"order\":\"A2\",\"dollars\":250}"}`)
+	want(http.StatusUnauthorized, "stranger", "GET", ticket, "")
+	want(http.StatusNotFound, "customer@globex", "GET", ticket, "")
 
 	turn, err := agents.Turn(t.Context(), "ticket-2", 1)
 	require.NoError(t, err)
-	var story []string
-	for event, err := range turn.Events(t.Context()) {
-		require.NoError(t, err)
-		switch event.Type {
-		case stretto.EventApprovalRequested:
-			path := "/approvals/" + event.Call
-			assert.Equal(t, http.StatusForbidden, request("customer1", http.MethodPost, path, `{"approve":true}`))
-			require.Equal(t, http.StatusNoContent, request(manager, http.MethodPost, path, `{"approve":true}`))
-		case stretto.EventApprovalDecided:
-			story = append(story, "decided by "+event.By)
-		case stretto.EventToolStarted:
-			story = append(story, "started "+event.Tool)
-		case stretto.EventTurnFinished:
-			assert.Contains(t, event.Text, `"refunded":250`)
+	for event, err := range turn.EventsUntilSettled(t.Context()) {
+		if require.NoError(t, err); event.Type == stretto.EventApprovalRequested {
+			assert.NotContains(t, want(http.StatusOK, "manager@globex", "GET", "/approvals", ""), "A2")
+			assert.Contains(t, want(http.StatusOK, "manager@acme", "GET", "/approvals", ""), `"sender":"customer@acme"`)
+			want(http.StatusForbidden, "customer@acme", "POST", ticket+"/approvals/c1", lower)
+			want(http.StatusNotFound, "manager@globex", "POST", ticket+"/approvals/c1", lower)
+			want(http.StatusNoContent, "manager@acme", "POST", ticket+"/approvals/c1", lower)
 		}
 	}
-	assert.Equal(t, []string{"decided by manager", "started refund"}, story)
+	call, err := agents.Call(t.Context(), "ticket-2", "c1")
+	require.NoError(t, err)
+	assert.Contains(t, call.Result, `"refunded":200`)
+	assert.Contains(t, want(http.StatusOK, "manager@globex", "GET", "/usage", ""), `"models":[]`)
+	assert.Contains(t, want(http.StatusOK, "manager@acme", "GET", "/usage", ""), `"agent":"support"`)
 }

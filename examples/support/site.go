@@ -4,13 +4,15 @@ import (
 	"context"
 	"crypto/subtle"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
 	"github.com/stretto/stretto/gateway"
 )
 
-const manager = "manager"
+var users = []string{"customer@acme", "manager@acme", "customer@globex", "manager@globex"}
 
 type userKey struct{}
 
@@ -21,26 +23,21 @@ func site(agents *client.Client, passwords map[string]string) http.Handler {
 	return login(passwords, mux)
 }
 
-// authorize lets customers talk, each in their own scope, and the manager read and decide.
+// authorize holds customers to their own conversations, and a manager to their shop's.
 func authorize(r *http.Request, a gateway.Access) (gateway.Identity, error) {
 	user, _ := r.Context().Value(userKey{}).(string)
-	if user == "" {
+	name, tenant, signedIn := strings.Cut(user, "@")
+	if !signedIn {
 		return gateway.Identity{}, gateway.ErrUnauthenticated
 	}
-	who := gateway.Identity{Name: user}
-	if user != manager {
-		who.Scope = stretto.Scope{"customer": user}
+	who := gateway.Identity{Name: user, Scope: stretto.Scope{"tenant": tenant}, Agents: []string{"support"}}
+	allowed := []gateway.Action{gateway.Read, gateway.List, gateway.Describe, gateway.Cancel}
+	if name == "manager" {
+		allowed = append(allowed, gateway.Decide, gateway.ReadUsage)
+	} else {
+		who.Scope["customer"], allowed = name, append(allowed, gateway.Send)
 	}
-	allowed := false
-	switch a.Action {
-	case gateway.Read, gateway.List, gateway.Describe, gateway.Cancel:
-		allowed = true
-	case gateway.Send:
-		allowed = user != manager
-	case gateway.Decide:
-		allowed = user == manager
-	}
-	if !allowed {
+	if !slices.Contains(allowed, a.Action) {
 		return gateway.Identity{}, gateway.ErrForbidden
 	}
 	return who, nil
