@@ -66,10 +66,11 @@ func (c *Client) Approvals(ctx context.Context, f ApprovalFilter, p Page) (Appro
 			err = engine.Errorf(stretto.ErrInvalid, "bad cursor %q", text.Clip(p.Cursor, 40))
 		}
 	}
-	if err = cmp.Or(err, engine.CheckScope(f.Scope)); err != nil {
+	scope, outside := c.narrow(f.Scope)
+	if err = cmp.Or(err, outside); err != nil {
 		return ApprovalList{}, err
 	}
-	found, next, err := c.db.Approvals(ctx, f.Scope, after, limit)
+	found, next, err := c.db.Approvals(ctx, scope, after, limit)
 	if err != nil {
 		return ApprovalList{}, err
 	}
