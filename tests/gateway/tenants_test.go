@@ -123,6 +123,7 @@ func methodsAcross(ctx context.Context, c *client.Client, note string) map[error
 		stretto.ErrConflict: {
 			"Send":           of(c.Send(ctx, id, hi)),
 			"SendToTask":     of(c.SendToTask(ctx, id, "t1", hi)),
+			"Resend":         of(c.Resend(ctx, id, client.Message{Text: "hi", ID: "m"}, client.Resend{})),
 			"Import":         of(c.Import(ctx, id, client.Import{})),
 			"CreateSchedule": {err: c.CreateSchedule(ctx, client.Schedule{ID: "mine", Conversation: id, Text: "hi", Cron: "@yearly"})},
 		},
