@@ -36,7 +36,7 @@ func run(ctx context.Context, prompt string) error {
 	if err := file.Check(ctx); err != nil {
 		return err
 	}
-	return setup.Run(ctx, "coding", worker.Options{Agents: file.Agents, Limits: file.Limits}, nil,
+	return setup.Run(ctx, "coding", worker.Options{Agents: file.Agents, Limits: file.Limits, Prices: file.Prices, Quotas: file.Quotas}, nil,
 		func(_ sdkclient.Client, agents *client.Client) error { return ask(ctx, agents, prompt) })
 }
 
