@@ -44,7 +44,7 @@ type Session struct {
 
 // Open begins a session, which lasts no longer than ctx.
 func Open(ctx context.Context, agents *client.Client, conversation string, caller Caller) *Session {
-	return &Session{reader: reader{ctx: ctx, agents: agents, id: conversation}, caller: caller}
+	return &Session{reader: reader{ctx: ctx, agents: agents, id: conversation, sees: caller.Sees}, caller: caller}
 }
 
 // Do does what a request asks, and returns the turn of the reply to follow, or zero for the latest.

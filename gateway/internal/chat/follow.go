@@ -67,7 +67,7 @@ func (s *Session) fold(conv stretto.Conversation) (*View, error) {
 		if err != nil {
 			return nil, err
 		}
-		if v.apply(s.caller.Sees(e)); e.Seq >= conv.Seq {
+		if v.apply(s.sees(e)); e.Seq >= conv.Seq {
 			break
 		}
 	}
@@ -171,7 +171,7 @@ func (f *follower) take(a arrival, ok bool) {
 	case a.err != nil:
 		f.err = a.err
 	default:
-		f.apply(f.caller.Sees(a.event))
+		f.apply(f.sees(a.event))
 	}
 }
 

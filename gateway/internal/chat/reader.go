@@ -18,6 +18,7 @@ type reader struct {
 	ctx    context.Context
 	agents *client.Client
 	id     string
+	sees   func(stretto.Event) stretto.Event
 	err    error
 
 	// whole is whether the client is shown every reply, and not only one.
@@ -109,6 +110,9 @@ func (r *reader) task(t *Task, latest bool) {
 	if stored, err := r.agents.Task(r.ctx, r.id, t.ID); r.found(err) {
 		if t.Label = stored.Label; latest && !t.State.Live() {
 			t.Result, t.Error = stored.Result, stored.Error
+		}
+		if t.Agent != "" && t.State == stretto.TaskFailed { // that is a turn's error, which may be for operators
+			t.Error = r.sees(stretto.Event{Error: t.Error}).Error
 		}
 	}
 }

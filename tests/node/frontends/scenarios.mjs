@@ -368,7 +368,8 @@ describe(PROTOCOL, { concurrency: 4 }, () => {
 
       await page.send("fail");
       assert.equal(page.error, "The model could not take this request.");
-      await page.send("again");
+      await page.send("delegate fail");
+      assert.deepEqual([page.tasks[0].state, page.tasks[0].error], ["failed", "Something went wrong."]);
     },
     { headers: { "X-Tenant": "acme" } },
   );
