@@ -50,6 +50,11 @@ func TestLongTextIsSplitBetweenBlocksLinesAndWords(t *testing.T) {
 	assert.Equal(t, []string{"😀😀", "😀"}, tags(5).Render("😀😀😀"))
 }
 
+func TestATextWithAnEnormousLineIsLeftPlain(t *testing.T) {
+	line := strings.Repeat("- ", maxLine)
+	assert.Equal(t, []string{"**a** &lt;\n" + line + "b"}, tags(1<<20).Render("**a** <\n"+line+"b"))
+}
+
 func TestAnyTextGivesWellFormedPagesWithinTheLimitAndLosesNothing(t *testing.T) {
 	pieces := rapid.SampledFrom([]string{
 		"*", "**", "_", "~~", "`", "\n```\n", "\n", "\n\n", " ", "> ", "- ", "1. ", "# ", "|", "|-|\n", "<", "&", "\\", "[", "](http://a.test)", "]", "😀", "word",

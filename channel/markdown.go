@@ -19,6 +19,8 @@ import (
 const (
 	maxIndent = 6  // levels of a list
 	maxGap    = 64 // bytes of white space in a row
+	// The parser's time can grow with the square of a line's length, so a text with a longer one is left plain.
+	maxLine = 16 << 10
 )
 
 var (
@@ -48,6 +50,12 @@ type flattener struct {
 
 func (d Dialect) parse(markdown string) [][]atom {
 	f := &flattener{Dialect: d, source: []byte(strings.ToValidUTF8(strings.ReplaceAll(markdown, "\x00", ""), "\uFFFD"))}
+	for line := range strings.Lines(markdown) {
+		if len(line) > maxLine {
+			f.prose(string(f.source))
+			return f.blocks
+		}
+	}
 	f.children(markdownParser.Parse(gtext.NewReader(f.source)))
 	return f.blocks
 }
@@ -118,15 +126,17 @@ func (f *flattener) put(a atom) {
 	if f.fresh || len(f.blocks) == 0 {
 		f.blocks = append(f.blocks, nil)
 	}
-	a.gap = f.gap[:min(len(f.gap), maxGap)]
+	a.gap = f.gap
 	f.blocks[len(f.blocks)-1] = append(f.blocks[len(f.blocks)-1], a)
 	f.gap, f.fresh, f.bulleted = "", false, false
 }
 
+func (f *flattener) space(s string) { f.gap += s[:min(len(s), maxGap-len(f.gap))] }
+
 func (f *flattener) prose(s string) {
 	for _, word := range words.FindAllString(s, -1) {
 		if strings.Trim(word, " \t\r\n") == "" {
-			f.gap += word
+			f.space(word)
 		} else {
 			f.put(atom{text: crowds.ReplaceAllString(word, "@\u2060$1"), marks: f.marks})
 		}
@@ -172,7 +182,7 @@ func (f *flattener) code(language, code string) {
 		if line = strings.TrimRight(line, "\r\n"); strings.TrimSpace(line) != "" {
 			f.put(atom{text: line, code: true, marks: fence})
 		}
-		f.gap += "\n"
+		f.space("\n")
 	}
 }
 

@@ -128,7 +128,8 @@ func (l *listener) connect(ctx context.Context) error {
 			every := max(time.Duration(d.HeartbeatInterval)*time.Millisecond, 100*time.Millisecond)
 			patience = 2*every + requestTimeout // each heartbeat is answered
 			beating.Go(func() {
-				for wait := every / 2; routine.Sleep(ctx, wait) == nil && l.beat() == nil; wait = every {
+				for wait := every / 2; routine.Sleep(ctx, wait) == nil; wait = every {
+					_ = l.beat() // the reader finds a broken connection
 				}
 			})
 			err = l.greet()
