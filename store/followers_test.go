@@ -342,3 +342,21 @@ func TestAFollowerFindsWhatTheFirstReleaseWrote(t *testing.T) {
 		assert.Equal(f, []string{"from a worker", "from a client", "marked"}, got.texts("c"))
 	})
 }
+
+func TestADamagedLogIsShownAndStopsNoOther(t *testing.T) {
+	conformFollowers(t, func(f *fixture) {
+		var got sink
+		follower := follow.Follower{Name: "f", Handle: got.handle}
+		f.run(follower)()
+		f.send("damaged", "one")
+		f.exec(`UPDATE stretto_events SET data = substr(data, 1, 5)`)
+		f.send("whole", "two")
+		f.run(follower)
+		f.until("one is failing", func() bool { s := f.status("f"); return s.Failing == 1 && s.Pending == 1 })
+		assert.Contains(f, f.status("f").Error, "damaged")
+		assert.Equal(f, []string{"two"}, got.texts("whole"))
+
+		require.NoError(f, f.Do(f.ctx, engine.Delete{Ref: f.Ref("damaged")}))
+		f.caughtUp("f")
+	})
+}

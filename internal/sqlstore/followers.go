@@ -95,10 +95,7 @@ func (u *unit) expectFollowers(tx Tx) {
 
 func (u *unit) markForFollowers(changes engine.Changes) {
 	if u.followers == nil {
-		u.expectFollowers(u.tx)
-		if u.flush() != nil {
-			return // and so will the transaction
-		}
+		return // it is no command, and so has no events
 	}
 	if u.roster.Store(u.followers); len(u.followers.wants) == 0 {
 		return
