@@ -52,6 +52,8 @@ type State struct {
 	Lifetime int
 	// Needs is an OAuth scope that calls take.
 	Needs string
+	// Resource is what the server calls itself, if not its URL.
+	Resource string
 	// Deaf turns every token down.
 	Deaf bool
 	// BeforeRefresh, if set, runs first, and may return a status to fail with.
@@ -71,7 +73,7 @@ func New(t testing.TB) *Server {
 	t.Cleanup(func() { site.CloseClientConnections(); site.Close() })
 	s.root, s.URL = site.URL, site.URL+"/mcp"
 	mux.HandleFunc("GET /resource", func(w http.ResponseWriter, _ *http.Request) {
-		answer(w, http.StatusOK, object{"resource": s.URL, "authorization_servers": []string{s.root}, "scopes_supported": []string{"read"}})
+		answer(w, http.StatusOK, object{"resource": cmp.Or(s.State().Resource, s.URL), "authorization_servers": []string{s.root}, "scopes_supported": []string{"read"}})
 	})
 	mux.HandleFunc("GET /.well-known/oauth-authorization-server", func(w http.ResponseWriter, _ *http.Request) {
 		answer(w, http.StatusOK, object{
@@ -167,7 +169,7 @@ func (s *Server) token(w http.ResponseWriter, r *http.Request) {
 	case s.clients[client] == "" || s.clients[client] != r.FormValue("client_secret"):
 		answer(w, http.StatusUnauthorized, object{"error": "invalid_client", "error_description": "not " + r.FormValue("client_secret")})
 		return
-	case r.FormValue("resource") != s.URL:
+	case r.FormValue("resource") != cmp.Or(s.state.Resource, s.URL):
 		answer(w, http.StatusBadRequest, object{"error": "invalid_target"})
 		return
 	case grant == "client_credentials":

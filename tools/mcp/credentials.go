@@ -77,7 +77,7 @@ func (t *clientTokens) renew(ctx context.Context, rejected string, c *challenge)
 // discover follows a challenge to the token endpoint.
 func (s *Server) discover(ctx context.Context, c *challenge) (*endpoint, error) {
 	o, client := s.opts.OAuth, new(exchanges).client()
-	at := &endpoint{url: o.TokenURL, issuer: cmp.Or(o.Issuer, o.TokenURL), resource: s.resource().String(), scopes: c.scopes}
+	at := &endpoint{url: o.TokenURL, issuer: cmp.Or(o.Issuer, o.TokenURL), resource: s.resourceIn(ctx, c).String(), scopes: c.scopes}
 	if o.TokenURL == "" {
 		const wellKnown = "/.well-known/oauth-protected-resource"
 		origin := s.resource().Scheme + "://" + s.resource().Host

@@ -136,7 +136,7 @@ func (p *peer) logIn(ctx context.Context, scope stretto.Scope, browser Browser) 
 	if err != nil {
 		return err
 	}
-	err = handler.Authorize(ctx, &http.Request{URL: s.resource()}, &http.Response{StatusCode: http.StatusUnauthorized, Header: c.header, Body: http.NoBody})
+	err = handler.Authorize(ctx, &http.Request{URL: s.resourceIn(ctx, c)}, &http.Response{StatusCode: http.StatusUnauthorized, Header: c.header, Body: http.NoBody})
 	if err != nil {
 		return refusal(err)
 	}

@@ -88,6 +88,26 @@ type challenge struct {
 	tooWeak  bool     // the token is good, but lacks them
 }
 
+// resourceIn returns what the challenge's metadata calls the server. The SDK takes
+// only its exact URL, but many go by their origin, or differ by a final slash.
+func (s *Server) resourceIn(ctx context.Context, c *challenge) *url.URL {
+	own := s.resource()
+	if c.metadata == "" {
+		return own
+	}
+	bare := strings.TrimSuffix(own.Path, "/")
+	for _, path := range slices.Compact([]string{own.Path, bare, bare + "/", "", "/"}) {
+		name := &url.URL{Scheme: own.Scheme, Host: own.Host, Path: path, RawPath: own.RawPath}
+		_, err := oauthex.GetProtectedResourceMetadata(ctx, c.metadata, name.String(), new(exchanges).client())
+		if err == nil {
+			return name
+		} else if _, unreachable := errors.AsType[*url.Error](err); unreachable {
+			break
+		}
+	}
+	return own
+}
+
 // challengeOf returns nil unless another token could change the response.
 func challengeOf(resp *http.Response) *challenge {
 	if resp.StatusCode != http.StatusUnauthorized && resp.StatusCode != http.StatusForbidden {
@@ -124,8 +144,9 @@ type tokenSource interface {
 	renew(ctx context.Context, rejected string, c *challenge) (string, error)
 }
 
-// A new token that was turned down is not replaced for this long. Otherwise a
-// server that takes none would cost a token for each request.
+// When two new tokens are turned down within this long, the second is not replaced for as
+// long again: a server that takes none would cost a token for each request. One alone may
+// have been replaced by another worker on its way.
 const renewalPause = time.Minute
 
 // authorizer puts a source's tokens on requests.
@@ -136,6 +157,7 @@ type authorizer struct {
 	mu        sync.Mutex
 	refused   string
 	refusedAt time.Time
+	twice     bool
 }
 
 // authError is for the one line that it becomes to be ours, and not the SDK's.
@@ -158,7 +180,7 @@ func (a *authorizer) send(req *http.Request, send func(req *http.Request, token 
 			return resp, nil
 		}
 		resp.Body.Close()
-		if !c.tooWeak && a.hopeless(token, renewed) || renewed && a.peer.login == "" {
+		if !c.tooWeak && a.hopeless(token, renewed) || renewed && (!c.tooWeak || a.peer.login == "") {
 			err = errors.New(c.String())
 			if a.peer.login != "" {
 				err = a.peer.server.needsLogin(c.String())
@@ -174,14 +196,14 @@ func (a *authorizer) send(req *http.Request, send func(req *http.Request, token 
 	return nil, authError{err}
 }
 
-// hopeless reports whether a token that was turned down is, or lately was, a new one.
+// hopeless reports whether there is no use in replacing a token that was turned down.
 func (a *authorizer) hopeless(token string, isNew bool) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if isNew {
-		a.refused, a.refusedAt = token, time.Now()
+	if lately := time.Since(a.refusedAt) < renewalPause; isNew && (token != a.refused || !lately) {
+		a.refused, a.refusedAt, a.twice = token, time.Now(), lately
 	}
-	return token == a.refused && time.Since(a.refusedAt) < renewalPause
+	return a.twice && token == a.refused && time.Since(a.refusedAt) < renewalPause
 }
 
 // exchangeTimeout bounds a request to an authorization server.

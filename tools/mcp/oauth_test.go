@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -250,11 +251,12 @@ func TestAnOutageCostsOnlyCallsAndARevocationTheLogin(t *testing.T) {
 	}
 
 	f.remote.Revoke()
-	before := f.remote.State().Refreshes
-	for range 3 {
+	for range 2 { // the first may meet a token that was got just before
 		assert.ErrorIs(t, f.fails(s), ErrLoginNeeded)
 	}
-	assert.Equal(t, before+1, f.remote.State().Refreshes)
+	before := f.remote.State().Refreshes
+	assert.ErrorContains(t, f.fails(s), "lapsed: the authorization server answers invalid_grant")
+	assert.Equal(t, before, f.remote.State().Refreshes)
 	logins, err := s.Logins(t.Context())
 	require.NoError(t, err)
 	assert.True(t, logins[0].Lapsed)
@@ -266,10 +268,10 @@ func TestAServerThatTakesNoTokenDoesNotUseThemUp(t *testing.T) {
 	f := newFleet(t)
 	s := f.loggedIn(OAuth{})
 	f.remote.Change(func(s *oauthtest.State) { s.Deaf = true })
-	for range 5 {
+	for range 20 {
 		assert.ErrorContains(t, f.fails(s), "it turns the token down")
 	}
-	assert.Equal(t, 1, f.remote.State().Refreshes)
+	assert.Less(t, f.remote.State().Refreshes, 6)
 }
 
 func TestTheNextLoginAsksForTheScopesThatACallLacked(t *testing.T) {
@@ -301,9 +303,26 @@ func TestClientCredentialsNeedNoLoginAndNoStore(t *testing.T) {
 	assert.Equal(t, 4, f.remote.State().Calls)
 
 	assert.ErrorContains(t, f.fails(client(func(o *OAuth) { o.Scopes = []string{"read"} })), `"write"`)
-	f.answers(client(func(o *OAuth) { o.TokenURL = f.remote.URL[:len(f.remote.URL)-len("mcp")] + "token" }), oauthtest.ClientID)
+	f.answers(client(func(o *OAuth) { o.TokenURL = strings.TrimSuffix(f.remote.URL, "mcp") + "token" }), oauthtest.ClientID)
 	assert.ErrorContains(t, f.fails(client(func(o *OAuth) { o.ClientSecret = "the-wrong-secret" })), "invalid_client not [redacted]")
 	assert.ErrorContains(t, s.Login(t.Context(), nil, person("x")), "nobody logs in")
+}
+
+func TestAServerMayGoByItsOriginButNotByAnothersName(t *testing.T) {
+	for path, accepted := range map[string]bool{"": true, "/": true, "/mcp/": true, "/other": false} {
+		f := newFleet(t)
+		f.remote.Change(func(s *oauthtest.State) { s.Resource = strings.TrimSuffix(f.remote.URL, "/mcp") + path })
+		machine := f.worker(OAuth{ClientCredentials: true, ClientID: oauthtest.ClientID, ClientSecret: oauthtest.ClientSecret})
+		if !accepted {
+			assert.Error(t, f.worker(OAuth{}).Login(t.Context(), nil, person("first")))
+			assert.ErrorContains(t, f.fails(machine), "/other")
+			continue
+		}
+		s := f.loggedIn(OAuth{})
+		f.remote.Expire()
+		f.answers(s, "first")
+		f.answers(machine, oauthtest.ClientID)
+	}
 }
 
 func TestTokensAreNotKeptInTheClear(t *testing.T) {
