@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	sdkclient "go.temporal.io/sdk/client"
+
+	st "github.com/stretto/stretto/strettotest"
 )
 
 func TestAMistypedConversationIsSaidToBeNewOrIsRefused(t *testing.T) {
@@ -73,4 +75,22 @@ func TestRunSaysWhoTerminatedItsTurnAndWhy(t *testing.T) {
 	assert.Equal(t, 1, r.code)
 	assert.Contains(t, r.stderr, "turn 1 was ended in Temporal by on-call: terminated: wrong customer")
 	assert.Contains(t, p.ok("log", "c"), "cancelled by on-call: terminated: wrong customer")
+}
+
+func TestChatShowsAFocusedSubagentsRetriesAndWhyItFailed(t *testing.T) {
+	p := newProject(t, func(r st.Request) st.Reply {
+		if r.LastUserText() == "second" {
+			return st.Reply{st.Fail(529, "overloaded")}
+		}
+		return obey(r)
+	}).with("STRETTO_RETRY_FOR=1s")
+	c := p.start("chat", "--conversation", "c")
+	c.input(`call run_agent {"agent":"helper","task":"first"}` + "\n")
+	c.await(`got .*helper heard first`)
+	c.input("/focus t1\nsecond\n")
+	require.NoError(t, c.stdin.Close())
+	r := c.wait()
+	assert.Equal(t, 1, r.code)
+	assert.Regexp(t, `(?s)overloaded\n· trying again.*! t1: turn 2 ended as failed`, r.stderr)
+	assert.Regexp(t, `Error: .*overloaded`, p.ok("tasks", "info", "c", "t1"))
 }

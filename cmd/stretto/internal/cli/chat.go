@@ -39,7 +39,7 @@ type chat struct {
 
 	events  <-chan stretto.Event // nil until the conversation exists
 	failure func() error
-	replies chan func() // each shows a subagent's answer to the user
+	replies chan func() // each shows something of a subagent's turn
 	seq     int64       // of the last event shown
 	focus   string
 	running int            // the turn under way, if any
@@ -248,11 +248,25 @@ func (c *chat) sent(ctx context.Context, turn *client.Turn) {
 		return
 	}
 	c.awaited = append(c.awaited, turn)
-	go func() {
-		answer, err := turn.WaitSettled(ctx)
+	go c.await(ctx, turn)
+}
+
+// await passes on what goes wrong in a subagent's turn, which the root's events do not tell, and then its answer.
+func (c *chat) await(ctx context.Context, turn *client.Turn) {
+	pass := func(show func()) {
 		select {
-		case c.replies <- func() { c.showReply(turn, answer.Text, err) }:
+		case c.replies <- show:
 		case <-ctx.Done():
 		}
-	}()
+	}
+	for e := range turn.EventsUntilSettled(ctx) { // WaitSettled reports any error
+		if e.Type == stretto.EventStepRetrying || e.Type == stretto.EventRequestAdjusted || e.Type == stretto.EventToolFinished && e.Outcome.Failed() {
+			pass(func() { c.progress.Show(fromRoot(turn.Task, e)) })
+		}
+	}
+	answer, err := turn.WaitSettled(ctx)
+	if failure, ok := errors.AsType[*stretto.TurnError](err); ok {
+		failure.Answer.Conversation = "" // the turn's number is the subagent's
+	}
+	pass(func() { c.showReply(turn, answer.Text, err) })
 }

@@ -74,7 +74,7 @@ func (p *Progress) Show(e stretto.Event) {
 	case stretto.EventTaskUpdated:
 		p.updateTask(e)
 	case stretto.EventSettled:
-		p.calls, p.tasks, p.approvals = nil, nil, nil
+		p.calls, p.tasks, p.approvals, p.activity, p.failure = nil, nil, nil, "", ""
 	default:
 		p.updateCall(e)
 	}
