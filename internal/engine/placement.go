@@ -31,9 +31,11 @@ func (s *state) handBack(root *Conversation) {
 	if shared == root.Queue || s.exists(Key{Kind: KindServed, Name: root.Queue}) {
 		return
 	}
+	// Each asks its new queue for a place or a slot when it next works.
+	s.leaveLine(root)
 	tree := s.tree(root)
 	for _, c := range tree {
-		s.releaseSlot(c) // it asks its new queue for one when it next works
+		s.releaseSlot(c)
 	}
 	for _, c := range tree {
 		c.Queue = shared
