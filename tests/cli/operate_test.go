@@ -3,7 +3,9 @@
 package cli_test
 
 import (
+	"cmp"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -16,19 +18,23 @@ import (
 	st "github.com/stretto/stretto/strettotest"
 )
 
-func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
+func TestTheHelpAndTheManualAgree(t *testing.T) {
 	p := newProject(t, obey)
-	manual, err := os.ReadFile("../../docs/command.md")
-	require.NoError(t, err)
+	page := func(path string) string {
+		data, err := os.ReadFile(path)
+		require.NoError(t, err)
+		return string(data)
+	}
+	reference := page("../../docs/command.md") + page("../../docs/terminal.md")
 	listed := regexp.MustCompile(`(?m)^  ([a-z]+) {1,12}[A-Z]`)
-	seen := 0
+	helps := map[string]string{}
 	var visit func(path ...string)
 	visit = func(path ...string) {
-		seen++
-		help := p.ok(append(path, "--help")...)
-		assert.Regexp(t, `Examples:\n.*stretto `+strings.Join(path, " "), help)
+		help, name := p.ok(append(path, "--help")...), strings.Join(append([]string{"stretto"}, path...), " ")
+		helps[name] = help
+		assert.Regexp(t, `Examples:\n(.+\n)*.*`+name, help)
 		for _, flag := range regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[a-z-]+)`).FindAllStringSubmatch(help, -1) {
-			assert.Contains(t, string(manual), flag[1], "of stretto %v", path)
+			assert.True(t, strings.Contains(reference, flag[1]), "the manual lacks %s of %s", flag[1], name)
 		}
 		for _, m := range listed.FindAllStringSubmatch(help, -1) {
 			if m[1] != "help" && m[1] != "completion" && m[1] != "stretto" {
@@ -37,8 +43,23 @@ func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
 		}
 	}
 	visit()
-	assert.Greater(t, seen, 30)
+	assert.Greater(t, len(helps), 30)
 	assert.Regexp(t, `^stretto \S+ \(go`, p.ok("version"))
+
+	pages, err := filepath.Glob("../../docs/*.md")
+	require.NoError(t, err)
+	quoted := regexp.MustCompile("(?m)(?:^|`|\\| )(stretto [a-z]+)( [a-z]+)?([^`|#\n]*)")
+	for _, path := range append(pages, "../../README.md") {
+		for _, m := range quoted.FindAllStringSubmatch(page(path), -1) {
+			help := cmp.Or(helps[m[1]+m[2]], helps[m[1]])
+			if m[1] == "stretto completion" || !assert.NotEmpty(t, help, "%s has: %s", path, m[0]) {
+				continue
+			}
+			for _, flag := range regexp.MustCompile(` --[a-z-]+`).FindAllString(m[3], -1) {
+				assert.True(t, strings.Contains(help, flag+" "), "%s has: %s", path, m[0])
+			}
+		}
+	}
 }
 
 func TestConversationsAreListedSummedAndDeletedByScope(t *testing.T) {
@@ -52,7 +73,7 @@ func TestConversationsAreListedSummedAndDeletedByScope(t *testing.T) {
 	offline := p.with("TEMPORAL_ADDRESS=" + deadAddress(t))
 	assert.Len(t, decode[stretto.Conversation](t, offline.ok("conversations", "list", "--scope", "tenant=a", "--json")), 2)
 	assert.Len(t, decode[stretto.Conversation](t, offline.ok("conversations", "--limit", "1", "--json")), 1)
-	assert.Regexp(t, `(?s)settled.*user:\n  hello\n\nassistant:\n  main heard hello`, offline.ok("conversations", "show", "b1"))
+	assert.Regexp(t, `(?s)settled.*user, turn 1:\n  hello\n\nassistant:\n  main heard hello`, offline.ok("conversations", "show", "b1"))
 	assert.Regexp(t, `text +main heard hello`, offline.ok("log", "b1"))
 	assert.EqualValues(t, 2, decode[client.UsageReport](t, offline.ok("usage", "--scope", "tenant=a", "--json"))[0].Models[0].Attempts)
 

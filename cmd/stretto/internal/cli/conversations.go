@@ -138,7 +138,7 @@ func (a *app) deleteConversations() *cobra.Command {
 			}
 			return nil
 		})
-	cmd.Long = cmd.Short + ", with their subagents, usage and\nnotes. Their workflow histories stay in Temporal until its retention ends."
+	cmd.Long = cmd.Short + ", with their subagents and notes.\nThe ledger keeps what they spent, and Temporal their histories until its retention ends."
 	addScopeFlag(cmd, &scope, "delete all whose scope has this pair")
 	return cmd
 }

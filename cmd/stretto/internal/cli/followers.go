@@ -16,7 +16,7 @@ import (
 func (a *app) followersCommand() *cobra.Command {
 	var asJSON bool
 	list := func(use, short string) *cobra.Command {
-		return addJSONFlag(a.operate(reads, use, short, "stretto followers\nstretto followers replay webhook:audit",
+		return addJSONFlag(a.operate(reads, use, short, "stretto followers list\nstretto followers replay webhook:audit",
 			func(ctx context.Context, o operator, _ []string) error {
 				all, err := o.Followers(ctx)
 				if err != nil {
