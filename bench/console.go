@@ -13,6 +13,7 @@ import (
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
 	"github.com/stretto/stretto/gateway"
+	st "github.com/stretto/stretto/strettotest"
 )
 
 // ranTurns is how many of a conversation's last turns really run. It is more than the console opens with.
@@ -32,7 +33,7 @@ func console(flags *flag.FlagSet) measure {
 			return err
 		}
 		defer g.close()
-		if err := g.work(stretto.Limits{}, nil, stretto.Agent{Name: "console", Model: adapter(g.serve(shapeScript)), Tools: []stretto.Tool{lookup}}); err != nil {
+		if err := g.work(stretto.Limits{}, nil, stretto.Agent{Name: "console", Model: adapter(g.serve(shapeOrSummary)), Tools: []stretto.Tool{lookup}}); err != nil {
 			return err
 		}
 		sizes := []int{*base, *base * 10}
@@ -66,6 +67,14 @@ func console(flags *flag.FlagSet) measure {
 		r.AtMost("time to open, 10× over 1×", large/small, 1.25)
 		return nil
 	}
+}
+
+// shapeOrSummary also answers the request for a summary that so long a conversation causes.
+func shapeOrSummary(r st.Request) st.Reply {
+	if r.LastUserText() != fmt.Sprintf(shapePrompt, 1, 1) {
+		return st.Reply{st.Text("Every turn looked one thing up.")}
+	}
+	return shapeScript(r)
 }
 
 // longConversation has turns of one call each. All but the last are imported copies of one that ran.
