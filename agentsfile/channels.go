@@ -85,6 +85,7 @@ func (b *builder) addChannels() error {
 func (b *builder) checkChannel(c Channel, spec channelSpec) error {
 	agents := append(b.spec.Agents.names(), b.opts.Agents...)
 	twin := slices.IndexFunc(b.file.Channels, func(other Channel) bool { return other.TokenEnv == c.TokenEnv })
+	sameApp := slices.IndexFunc(b.file.Channels, func(other Channel) bool { return other.AppTokenEnv == c.AppTokenEnv })
 	switch agent, _ := b.spec.Agents.get(c.Agent); {
 	case !channelName.MatchString(c.Name):
 		return faultf(spec.key, "a channel's name has up to 32 letters, digits and . _ - and starts with a letter or a digit")
@@ -98,6 +99,8 @@ func (b *builder) checkChannel(c Channel, spec channelSpec) error {
 		return faultf(spec.at("app_token_env"), "app_token_env is for Slack")
 	case c.AppTokenEnv != "" && !variableName.MatchString(c.AppTokenEnv):
 		return faultf(spec.at("app_token_env"), "app_token_env is the name of an environment variable")
+	case c.AppTokenEnv != "" && sameApp >= 0: // Slack gives each event to just one of an app's connections
+		return faultf(spec.at("app_token_env"), "channel %s has the same app token; give each its own with app_token_env", quote(b.file.Channels[sameApp].Name))
 	case len(spec.Allow) == 0:
 		return faultf(spec.at("allow"), `channel %s needs allow: the platform's ids of its users, or ["*"] for anybody`, quote(c.Name))
 	case len(spec.Approvers) == 0 && spec.find("approvers") != nil:

@@ -48,6 +48,13 @@ func TestABadChannelIsNamedWithItsLine(t *testing.T) {
 	}
 }
 
+func TestTwoSlackChannelsCannotShareAnApp(t *testing.T) {
+	const two = oneAgent + "channels:\n  slack: {token_env: A, allow: [U1]}\n  desk: {platform: slack, token_env: B, allow: [U1]"
+	_, err := Parse("agents.yaml", []byte(two+"}"), Options{})
+	assert.ErrorContains(t, err, `agents.yaml:4: channel "slack" has the same app token`)
+	assert.Len(t, parsed(t, two+", app_token_env: C}", Options{}).Channels, 2)
+}
+
 func TestTheChannelsPageParsesAndNamesEveryKey(t *testing.T) {
 	manual := page(t, "channels.md")
 	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(manual, -1)
