@@ -129,6 +129,9 @@ func (d *discord) OpenThread(ctx context.Context, beside channel.Place, title st
 	if err != nil {
 		return channel.Place{}, classify(err)
 	}
+	if found.Type() == sdk.ChannelTypeGuildPrivateThread {
+		return channel.Place{}, channel.Refused(errors.New("a thread beside a private one would be public"))
+	}
 	if thread, ok := found.(sdk.GuildThread); ok {
 		parent = *thread.ParentID()
 	}
