@@ -113,14 +113,14 @@ func stateName[S ~string](s S) string { return strings.ReplaceAll(string(s), "_"
 // named returns the task that the command names.
 func (o order) named(ctx context.Context, subagent bool) (stretto.Task, error) {
 	if o.task == "" {
-		return stretto.Task{}, Refused(fmt.Errorf("name a task, such as t1; %stasks lists them", o.traits.Prefix))
+		return stretto.Task{}, advise("name a task, such as t1; %stasks lists them", o.traits.Prefix)
 	}
 	t, err := o.Client.Task(ctx, o.seat.conversation, o.task)
 	switch {
-	case errors.Is(err, stretto.ErrNotFound):
-		err = Refused(fmt.Errorf("there is no task %s here", o.task))
+	case errors.Is(err, stretto.ErrNotFound), errors.Is(err, stretto.ErrInvalid):
+		err = advise("there is no task %s here", o.task)
 	case err == nil && subagent && t.Agent == "":
-		err = Refused(fmt.Errorf("task %s is a tool call, and takes no messages", t.ID))
+		err = advise("task %s is a tool call, and takes no messages", t.ID)
 	}
 	return t, err
 }
@@ -181,7 +181,8 @@ func (o order) thread(ctx context.Context) (string, error) {
 			})
 		})
 		if err != nil {
-			return Refused(fmt.Errorf("a thread cannot be opened here (%w); %sfocus needs none", err, o.traits.Prefix))
+			o.warn(ctx, "cannot open a thread", err)
+			return advise("a thread cannot be opened here; %sfocus needs none", o.traits.Prefix)
 		}
 		v.bind(at, !o.message.Direct, t)
 		return o.db.Put(ctx, o.seatName(at), 0, root, seat{Root: root, Task: t.ID})

@@ -24,6 +24,27 @@ var (
 	errTooLarge = errors.New("it is too large")
 )
 
+// advice is a refusal in the channel's own words. The text of any other error is for operators.
+type advice string
+
+func (a advice) Error() string { return string(a) }
+
+func advise(format string, args ...any) error { return Refused(advice(fmt.Sprintf(format, args...))) }
+
+// why returns what a chat may be told of an error.
+func (c *core) why(ctx context.Context, err error) string {
+	switch own, ok := errors.AsType[advice](err); {
+	case ok:
+		return string(own)
+	case errors.Is(err, stretto.ErrQueueFull):
+		return "too much is waiting already; try again later"
+	case errors.Is(err, stretto.ErrTooLarge):
+		return errTooLarge.Error()
+	}
+	c.warn(ctx, "a chat's message was refused", err)
+	return "something went wrong on our side"
+}
+
 // isLasting reports whether an error is the user's to hear of. After any other, the message is tried again.
 func isLasting(err error) bool {
 	kinds := []error{stretto.ErrInvalid, stretto.ErrTooLarge, stretto.ErrNotFound, stretto.ErrConflict, stretto.ErrQueueFull}
@@ -44,7 +65,7 @@ func (c *core) act(ctx context.Context, m Message) (reply string, _ error) {
 		reply, err = c.deliver(ctx, m, s)
 	}
 	if isLasting(err) {
-		return failed + literal(c.secrets.Scrub(err.Error())), nil
+		return failed + literal(c.why(ctx, err)), nil
 	}
 	return reply, err
 }

@@ -2,6 +2,7 @@ package channel
 
 import (
 	"context"
+	"maps"
 	"regexp"
 	"strconv"
 	"strings"
@@ -18,7 +19,10 @@ const (
 	scopeSender   = "sender" // only in a direct chat, since a scope is fixed and a group's speakers are not
 )
 
-var plainID = regexp.MustCompile(`^[A-Za-z0-9._-]{1,40}$`)
+var (
+	plainID  = regexp.MustCompile(`^[A-Za-z0-9._-]{1,40}$`)
+	restarts = regexp.MustCompile(`@\d+$`)
+)
 
 // seat says whom a place talks to. Most places need none stored.
 type seat struct {
@@ -70,9 +74,11 @@ func (c *core) scopeOf(m Message) stretto.Scope {
 	return scope
 }
 
-// placeOf returns where a conversation takes place. A fork has the scope of its original, and no place.
+// placeOf returns where a conversation takes place, if it has an id and a scope that the channel
+// gives. A fork has another id. A tenant may choose any id, but its scope then has the tenant's pairs too.
 func (c *core) placeOf(conversation string, scope stretto.Scope) (at Place, ok bool) {
 	at = Place{Chat: scope[scopeChat], Thread: scope[scopeThread]}
-	first, _, _ := strings.Cut(conversation, "@")
-	return at, at.Chat != "" && first == c.idOf(at)
+	user, direct := strings.CutPrefix(scope[scopeSender], c.sender(""))
+	own := c.scopeOf(Message{Place: at, User: user, Direct: direct})
+	return at, at.Chat != "" && restarts.ReplaceAllString(conversation, "") == c.idOf(at) && maps.Equal(scope, own)
 }

@@ -31,6 +31,8 @@ type chatRig struct {
 	model *st.Server
 	paid  *atomic.Int32
 	slow  *blocker
+	// answerer is the channel's agent, if not the default.
+	answerer string
 	// replies are what the model does for a message that ends with the key. To any other it answers "re: …".
 	replies map[string]st.Reply
 }
@@ -51,6 +53,7 @@ func (c *chatRig) follower(name, url, token string) follow.Follower {
 	require.NoError(c, err)
 	f, err := channel.New(platform, channel.Options{
 		Name:   name + "-" + c.id, // since the tests share a namespace
+		Agent:  c.answerer,
 		Client: c.client, Store: c.store, Allow: []string{c.Ann, c.Bob}, Approvers: []string{c.Ann}, Pace: 150 * time.Millisecond, Logger: c.logger,
 	})
 	require.NoError(c, err)
@@ -288,7 +291,7 @@ func TestFocusSendsAChatToASubagentAndBack(t *testing.T) {
 	c.replies["delegate"] = st.Reply{st.Call("run_agent", object{"agent": "scout", "task": "north"})}
 	c.run()
 	for _, exchange := range [][2]string{
-		{"delegate", "^result ok$"}, {"/thread t1", "a thread cannot be opened here"}, {"/focus t1", "Messages now go to task t1"},
+		{"delegate", "^result ok$"}, {"/thread t1", "a thread cannot be opened here; /focus needs none$"}, {"/focus t1", "Messages now go to task t1"},
 		{"east", "^scouted east$"}, {"/unfocus", "main agent"}, {"/usr/bin", "(^re: .*/usr/bin|noted)$"},
 	} {
 		c.tell(exchange[0])
