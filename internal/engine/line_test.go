@@ -75,3 +75,16 @@ func TestAnAccountIsOfExactlyItsKeysAndValues(t *testing.T) {
 	_, bound := Account([]string{"a"}, stretto.Scope{"b": "1"})
 	assert.False(t, bound)
 }
+
+func TestATurnThatIsHandedBackDoesNotStayInAPrivateQueuesLine(t *testing.T) {
+	w, m := newWorld(t, 0), saying("hello")
+	m.Queue = "q" + PrivateQueue + "gone"
+	w.set(Key{Kind: KindCatalog, Name: m.Queue}, Catalog{Limits: w.limits, Quotas: []stretto.Quota{{MaxRunningTurns: 1}}})
+	require.Zero(t, must(w, m).Opener, "it waits")
+
+	require.True(t, must(w, HandBack{m.Ref}))
+	assert.Empty(t, every[Place](w.memory, KindPlace))
+	view, err := Read(w.env(), Look{Ref: m.Ref})
+	require.NoError(t, err)
+	assert.Equal(t, 1, view.Turn)
+}
