@@ -39,7 +39,7 @@ func (k *Keeper) Version() protocol.Version { return protocol.Version(k.common.L
 func (k *Keeper) Saw(all []sqlstore.Lease) {
 	common, peers := k.Own.Version, []string{k.Own.Worker}
 	for _, l := range all {
-		if common = min(common, l.Version); l.Queue == k.Own.Queue && l.Worker != k.Own.Worker {
+		if common = min(common, l.Version); l.Queue == k.Own.Queue && l.Worker != k.Own.Worker && l.Version >= protocol.Version2 {
 			peers = append(peers, l.Worker)
 		}
 	}
@@ -53,7 +53,8 @@ func (k *Keeper) Saw(all []sqlstore.Lease) {
 func (k *Keeper) Leases() []sqlstore.Lease { return *k.all.Load() }
 
 // Picks reports whether a name falls to this worker, of those on its queue. They
-// agree but for a beat after one has come or gone.
+// agree but for a beat after one has come or gone. None falls to one of the first
+// release, which would leave it undone.
 func (k *Keeper) Picks(name string) bool {
 	peers := *k.peers.Load()
 	return peers[crc32.ChecksumIEEE([]byte(name))%uint32(len(peers))] == k.Own.Worker

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/stretto/stretto/internal/protocol"
 	"github.com/stretto/stretto/internal/sqlstore"
 )
 
@@ -31,4 +32,13 @@ func TestTheFirstOfThoseLeftSeesOffAWorkerThatHasGone(t *testing.T) {
 	assert.Empty(t, seenOff("c", all, all[1:]))
 	assert.Empty(t, seenOff("a", all, all))
 	assert.Empty(t, seenOff("a", all, nil), "an outage")
+}
+
+// One whose lease had lapsed may come back while turns wait in the line.
+func TestNothingFallsToAWorkerOfTheFirstRelease(t *testing.T) {
+	for _, old := range []string{"a", "z"} {
+		k := Keeper{Own: sqlstore.Lease{Worker: "m", Queue: "q", Version: protocol.Version2}}
+		k.Saw([]sqlstore.Lease{k.Own, {Worker: old, Queue: "q", Version: protocol.Version2 - 1}})
+		assert.True(t, k.Picks("q"), old)
+	}
 }
