@@ -13,6 +13,7 @@ type conversation struct {
 	supervisor
 	settledAt time.Time
 	reflected int
+	rewinds   int // at that reflection
 }
 
 // conversationWorkflow runs one turn at a time. It stays open while a task is
@@ -38,8 +39,8 @@ func (c *conversation) react(ctx workflow.Context) (done bool) {
 		c.settledAt = time.Time{}
 		return false
 	}
-	if c.view.Reflect > c.reflected {
-		c.reflected = c.view.Reflect
+	if c.view.Reflect > c.reflected || c.view.Rewinds > c.rewinds {
+		c.reflected, c.rewinds = c.view.Reflect, c.view.Rewinds
 		c.reflect(ctx)
 	}
 	if c.settledAt.IsZero() {

@@ -59,15 +59,18 @@ func (s *state) callsIn(c *Conversation, messages []stretto.Message) (calls []*c
 	return calls
 }
 
-// wrote reports whether a call, or the work that it gave a subagent, may have changed the world.
+// wrote reports whether a call, or the work that it gave a subagent, may have changed
+// the world. What a user has asked of a subagent counts for the call that started it.
 func (s *state) wrote(c *Conversation, k *call) bool {
 	if k.Subagent == 0 {
 		return k.Policy.Class.Writes() && (k.Started != 0 || k.Waiting == protocol.WaitResult)
 	}
-	child := s.child(c, k.Subagent)
+	child, started := s.child(c, k.Subagent), s.task(c, k.Subagent).Call == k.Policy.N
 	s.expect(child, KindCall, 1, child.Calls)
 	for n := 1; n <= child.Calls && s.err == nil; n++ {
-		if own := s.call(child, n); s.turn(child, own.Turn).ContinuationOf == k.Continuation && s.wrote(child, own) {
+		own := s.call(child, n)
+		of := s.turn(child, own.Turn).ContinuationOf
+		if (of == k.Continuation || started && s.continuation(child, of).ParentTurn == 0) && s.wrote(child, own) {
 			return true
 		}
 	}
@@ -138,7 +141,10 @@ func (s *state) dropTasks(c *Conversation, last int, dropped []stretto.Message, 
 		s.expect(c, KindTask, n, 1)
 	}
 	for n := c.CopiedTasks + 1; n <= c.Tasks && s.err == nil; n++ {
-		if tk := s.task(c, n); tk.Turn > last {
+		switch tk := edit[task](s, c.key(KindTask, n)); {
+		case tk == nil: // the first release has dropped the count
+			c.CopiedTasks = n
+		case tk.Turn > last:
 			tk.Rewound = true
 		}
 	}

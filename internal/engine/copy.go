@@ -70,6 +70,7 @@ func (in Import) apply(s *state, c *Conversation) (stretto.Conversation, error) 
 			t.endTurn()
 			t.turn, t.ending, t.step = s.newTurn(c, stretto.CauseMessage), t.Endings[m.Turn], 0
 			c.Active = t.turn.N
+			t.begin(in.Messages[i:])
 		}
 		t.tell(m)
 	}
@@ -104,6 +105,7 @@ type teller struct {
 	fork
 	turn   *turn
 	ending Ending
+	opened bool // the next user's message began the turn, and has had its event
 	step   int
 	answer string
 	calls  map[string]*call // by their ids in the copy
@@ -114,18 +116,30 @@ func (t *teller) emit(e stretto.Event) {
 	t.s.emit(t.c, e)
 }
 
+// begin starts the turn that the messages begin with. Reports and notices that
+// waited for a user's message stand before it, and did not cause the turn.
+func (t *teller) begin(messages []stretto.Message) {
+	cause := messages[0]
+	for i := 1; i < len(messages) && (cause.Role == stretto.RoleTask || cause.Role == stretto.RoleNotice) && !beginsTurn(cause, messages[i]); i++ {
+		cause = messages[i]
+	}
+	if t.opened = cause.Role == stretto.RoleUser; t.opened {
+		t.accept(cause)
+	} else if cause = messages[0]; cause.Role == stretto.RoleTask {
+		t.turn.Cause = stretto.CauseTask
+	}
+	t.c.Begun = true
+	t.emit(stretto.Event{Type: stretto.EventTurnStarted, Agent: t.c.Agent, Cause: t.turn.Cause, Sender: cause.Sender})
+}
+
 func (t *teller) tell(m stretto.Message) {
 	m.Parts = slices.Clone(m.Parts)
-	if m.Role == stretto.RoleUser {
-		t.accept(m)
-	}
-	if !t.c.Begun {
-		if t.c.Begun = true; m.Role == stretto.RoleTask {
-			t.turn.Cause = stretto.CauseTask
-		}
-		t.emit(stretto.Event{Type: stretto.EventTurnStarted, Agent: t.c.Agent, Cause: t.turn.Cause, Sender: m.Sender})
-	}
 	switch m.Step = 0; m.Role {
+	case stretto.RoleUser:
+		if !t.opened {
+			t.accept(m)
+		}
+		t.opened = false
 	case stretto.RoleAssistant:
 		t.step++
 		t.say(m.Parts)

@@ -9,10 +9,11 @@ import (
 )
 
 // Reflect applies a reflection on the messages after After, unless another has
-// been applied since. Past Limit, the oldest notes go.
+// been applied since or a rewind has cut them. Past Limit, the oldest notes go.
 type Reflect struct {
 	protocol.Reflection
 	After       int
+	Rewinds     int // the conversation's, when the messages were read
 	Agent       string
 	Aliases     []string // under which it may have older notes
 	Add, Remove []string // texts, and ids
@@ -20,7 +21,7 @@ type Reflect struct {
 }
 
 func (in Reflect) apply(s *state, c *Conversation) (None, error) {
-	if c.Reflected != in.After || in.Messages > c.Messages {
+	if c.Reflected != in.After || c.Rewinds != in.Rewinds || in.Messages > c.Messages {
 		return None{}, ErrSuperseded
 	}
 	c.Reflected = in.Messages

@@ -83,7 +83,7 @@ func (in Look) read(s *state, c *Conversation) protocol.View {
 			v.Continuations = slices.Concat([]int{c.Continuation}, c.Queued)
 		}
 	} else if c.Reflects && !c.Busy && !c.Closing && c.Messages > c.Reflected {
-		v.Reflect = c.Messages
+		v.Reflect, v.Rewinds = c.Messages, c.Rewinds
 	}
 	return v
 }

@@ -27,7 +27,7 @@ const (
 // Reflect distils what is new in a settled conversation into notes. The id names its request's usage.
 func (s *Stepper) Reflect(ctx context.Context, in protocol.Reflection, id string) error {
 	c, err := s.Store.Record(ctx, in.Ref)
-	if err != nil || c.Reflected >= in.Messages {
+	if err != nil || c.Reflected >= in.Messages || c.Messages < in.Messages {
 		return err
 	}
 	agent, err := s.Agent(c.Agent)
@@ -67,7 +67,10 @@ func (s *Stepper) Reflect(ctx context.Context, in protocol.Reflection, id string
 			add = append(add, text.Clip(note, maxNoteBytes))
 		}
 	}
-	return s.Store.Do(ctx, engine.Reflect{Reflection: in, After: c.Reflected, Agent: agent.Name, Aliases: agent.Aliases, Add: add, Remove: change.Remove, Limit: agent.Limits.MaxNotes})
+	return s.Store.Do(ctx, engine.Reflect{
+		Reflection: in, After: c.Reflected, Rewinds: c.Rewinds,
+		Agent: agent.Name, Aliases: agent.Aliases, Add: add, Remove: change.Remove, Limit: agent.Limits.MaxNotes,
+	})
 }
 
 // notes are the agent's for a scope, those from under its former names first.

@@ -64,6 +64,8 @@ type View struct {
 	Closing bool `json:"closing,omitempty"`
 	// Reflect is the length of a transcript that has something new to reflect on.
 	Reflect int `json:"reflect,omitempty"`
+	// Rewinds comes with Reflect: after another, a length that has been reflected on is new again.
+	Rewinds int `json:"rewinds,omitempty"`
 
 	// For a subagent: its open continuations in order, each known by its first
 	// turn, and how long the first has left (zero while its clock is stopped).
