@@ -60,6 +60,8 @@ type Access struct {
 	// Agent is the one that the request names, else the conversation's, else for a new one
 	// the default. An alias is given as the current name.
 	Agent string
+	// Into is the id that a fork would take.
+	Into string
 }
 
 // Identity is who [Options.Authorize] has let in.
@@ -82,6 +84,9 @@ func (x *exchange) authorize(action Action, wish asked) (err error) {
 		return nil
 	}
 	access := Access{Action: action, Conversation: x.id(), Task: x.path["task"], Call: x.path["call"], Scope: maps.Clone(wish.scope)}
+	if fork, ok := x.body.(*forkBody); ok {
+		access.Into = fork.ID
+	}
 	var (
 		stored stretto.Conversation
 		absent error

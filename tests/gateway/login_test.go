@@ -85,6 +85,9 @@ func TestBehindALogin(t *testing.T) {
 			if strings.HasSuffix(r.path, "c1") {
 				want.Call = "t1.c1"
 			}
+			if r.action == gateway.Fork {
+				want.Into = "copy"
+			}
 			assert.Equal(t, want, <-seen, r.path)
 		}
 		c.want(403, "POST", "order/messages", `{"text":"hi","scope":{"tenant":"globex"}}`)
