@@ -90,7 +90,7 @@ func (b *builder) checkChannel(c Channel, spec channelSpec) error {
 	case !channelName.MatchString(c.Name):
 		return faultf(spec.key, "a channel's name has up to 32 letters, digits and . _ - and starts with a letter or a digit")
 	case !slices.Contains(platforms, c.Platform):
-		return faultf(spec.key, "%s A channel of another name needs platform", unknown("platform", c.Platform, platforms))
+		return faultf(spec.key, "%s (a channel of another name needs platform)", unknown("platform", c.Platform, platforms))
 	case !variableName.MatchString(c.TokenEnv): // not repeated, since it may be the token itself
 		return faultf(spec.at("token_env"), "channel %s needs token_env, the name of the environment variable that holds its token", quote(c.Name))
 	case twin >= 0:

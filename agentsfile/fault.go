@@ -1,11 +1,8 @@
 package agentsfile
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -35,20 +32,9 @@ func locate(name string, err error) error {
 	return err
 }
 
-// unknown says that word is no valid name of its kind, and which one is nearest.
+// unknown says that word is no valid name of its kind, and which are.
 func unknown(kind, word string, valid []string) string {
-	message := fmt.Sprintf("unknown %s %s", kind, quote(word))
-	if len(valid) == 0 {
-		return message
-	}
-	// A name that holds the word, as max_output_tokens holds output, is a better
-	// guess than a short one that takes fewer edits.
-	nearest := text.Nearest(word, valid)
-	if len(word) >= 4 && !strings.HasPrefix(nearest, word[:2]) {
-		holding := slices.DeleteFunc(slices.Clone(valid), func(name string) bool { return !strings.Contains(name, word) })
-		nearest = cmp.Or(text.Nearest(word, holding), nearest)
-	}
-	return fmt.Sprintf("%s; did you mean %q?", message, nearest)
+	return fmt.Sprintf("unknown %s %s%s", kind, quote(word), text.Hint(word, valid))
 }
 
 func quote(s string) string { return fmt.Sprintf("%q", text.Clip(s, 80)) }

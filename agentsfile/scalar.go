@@ -30,7 +30,7 @@ func decodeScalar(n *yaml.Node, v reflect.Value, f field) error {
 		return faultf(n, "%s has no value; leave it out for the default", f.name)
 	case v.Kind() == reflect.String:
 		if !slices.Contains(enum, s) {
-			return faultf(n, "%s It is one of %s", unknown(f.name, n.Value, enum), strings.Join(enum, ", "))
+			return faultf(n, "%s", unknown(f.name, n.Value, enum))
 		}
 		v.SetString(s)
 	case v.Kind() == reflect.Bool:

@@ -134,8 +134,11 @@ func (b *builder) kindOf(name string, s toolSpec, existing map[string]toolKind) 
 	case len(chosen) == 0 && exists:
 		return kind, nil
 	case len(chosen) == 0:
-		return kind, faultf(s.key, "tool %s needs one of http, command, activity, workflow or external; or did you mean to change %q?",
-			quote(name), text.Nearest(name, slices.Sorted(maps.Keys(existing))))
+		var hint string
+		if meant := text.Meant(name, slices.Sorted(maps.Keys(existing))); meant != "" {
+			hint = "; or did you mean to change " + quote(meant) + "?"
+		}
+		return kind, faultf(s.key, "tool %s needs one of http, command, activity, workflow or external%s", quote(name), hint)
 	case slices.ContainsFunc(b.opts.Tools, func(t stretto.Tool) bool { return t.Name == name }):
 		return kind, faultf(chosen[0], "tool %s is also defined in Go; the file can only change its description and policy", quote(name))
 	case chosen[0].Value == "activity" && s.Activity == "", chosen[0].Value == "workflow" && s.Workflow == "":

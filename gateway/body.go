@@ -110,6 +110,8 @@ func (d *decoder) object(v reflect.Value) {
 	d.each('{', '}', func(int) {
 		key := d.key()
 		switch i := slices.IndexFunc(fields, func(f reflect.StructField) bool { return !f.Anonymous && strings.EqualFold(jsonName(f), key) }); {
+		case i < 0 && v.Type() == reflect.TypeFor[stretto.Message]():
+			d.fail(invalid(`bad body: unknown field %q (a message's text goes in "parts")`, text.Clip(key, 200)))
 		case i < 0:
 			d.fail(invalid("bad body: unknown field %q", text.Clip(key, 200)))
 		case seen[i]:
@@ -213,7 +215,9 @@ func (d *decoder) composite(name string, v reflect.Value) {
 				}
 				v.Grow(1)
 				v.SetLen(n)
-				d.value(name, v.Index(n-1))
+				if d.value(name, v.Index(n-1)); name == "messages" && d.err != nil && statusOf(d.err) == http.StatusBadRequest {
+					d.err = invalid("%v, in message %d", d.err, n)
+				}
 			})
 		}
 	default:

@@ -48,7 +48,7 @@ func TestStatusesAreClassifiedAndNeverRetriedHere(t *testing.T) {
 	}{
 		"400":            {body: body, want: stretto.ModelError{Status: 400}},
 		"401":            {body: body, want: stretto.ModelError{Status: 401}},
-		"plain text":     {body: "The vendor's words", want: stretto.ModelError{Status: 404}},
+		"plain text":     {body: "The vendor's words", want: stretto.ModelError{Status: 422}},
 		"in a list":      {body: "[" + body + "]", want: stretto.ModelError{Status: 403}},
 		"408":            {body: body, want: stretto.ModelError{Status: 408, Retryable: true}},
 		"409":            {body: body, want: stretto.ModelError{Status: 409, Retryable: true}},
@@ -78,6 +78,14 @@ func TestStatusesAreClassifiedAndNeverRetriedHere(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestNotFoundNamesTheURLWithoutItsCredentialsOrQuery(t *testing.T) {
+	eachAPI(t, func(t *testing.T, api string) {
+		url := serve(t, http.NotFound)
+		e := collect(t, setup{url: strings.Replace(url, "://", "://user:hunter2@", 1)}.open(api), ask()).failure(t)
+		assert.Regexp(t, `^`+url+`/[^?]+ answered: 404 page not found$`, e.Message)
+	})
 }
 
 func TestEachVendorsWordsForOverflowAreKnown(t *testing.T) {

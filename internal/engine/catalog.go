@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/internal/text"
@@ -93,8 +92,7 @@ func (c Catalog) checkAgent(queue, agent string, inside bool) error {
 	case len(c.Names()) == 0:
 		return Errorf(stretto.ErrInvalid, "task queue %q has no agent that takes messages from a client", queue)
 	}
-	return Errorf(stretto.ErrInvalid, "unknown agent %q; did you mean %q? Task queue %q has: %s",
-		agent, text.Nearest(agent, c.Names()), queue, strings.Join(c.Names(), ", "))
+	return Errorf(stretto.ErrInvalid, "unknown agent %q%s (task queue %q)", agent, text.Hint(agent, c.Names()), queue)
 }
 
 func (c Catalog) maxMessageBytes(agent string) int {

@@ -83,9 +83,17 @@ func spentQuota(q stretto.Quota, limit string) string {
 		whose = "the quota per " + strings.Join(q.Per, " and ")
 	}
 	if q.Window > 0 {
-		limit += " within " + q.Window.String()
+		limit += " within " + written(q.Window)
 	}
 	return whose + " has reached " + limit
+}
+
+// written is a duration as a person writes it: 30d, 24h or 1h30m.
+func written(d time.Duration) string {
+	if day := 24 * time.Hour; d > day && d%day == 0 {
+		return fmt.Sprintf("%dd", d/day)
+	}
+	return strings.NewReplacer("h0m0s", "h", "h0m", "h", "m0s", "m").Replace(d.String())
 }
 
 // OverQuota reads whether a conversation's scope has spent one of the quotas.

@@ -2,6 +2,8 @@
 package text
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -37,21 +39,53 @@ func Nearest(word string, names []string) string {
 	return best
 }
 
-// distance is Levenshtein's.
+// Meant returns the name that word is a slip for, begins or is a part of, or "" if there is none.
+func Meant(word string, names []string) string {
+	word = strings.ToLower(Head(word, 128))
+	typed := []rune(word)
+	for _, fits := range []func(name string) bool{
+		func(name string) bool {
+			return distance(typed, []rune(name)) <= min(len(typed)-1, max(1, len(typed)/3))
+		},
+		func(name string) bool { return word != "" && strings.HasPrefix(name, word) },
+		func(name string) bool { return len(typed) >= 4 && strings.Contains(name, word) },
+	} {
+		if found := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !fits(strings.ToLower(name)) }); len(found) > 0 {
+			return Nearest(word, found)
+		}
+	}
+	return ""
+}
+
+// Hint ends a sentence that says that word is none of the names: with the one that was meant, or else with all.
+func Hint(word string, names []string) string {
+	if len(names) == 0 {
+		return ""
+	}
+	if meant := Meant(word, names); meant != "" {
+		return fmt.Sprintf("; did you mean %q?", meant)
+	}
+	return "; choose from: " + Clip(strings.Join(names, ", "), 1000)
+}
+
+// distance is Levenshtein's, with a swap of two neighbours as one edit.
 func distance(a, b []rune) int {
-	row := make([]int, len(b)+1)
+	older, above, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
 	for j := range row {
 		row[j] = j
 	}
 	for i, x := range a {
-		diagonal := row[0]
+		older, above, row = above, row, older
 		row[0] = i + 1
 		for j, y := range b {
 			cost := 1
 			if x == y {
 				cost = 0
 			}
-			diagonal, row[j+1] = row[j+1], min(row[j+1]+1, row[j]+1, diagonal+cost)
+			row[j+1] = min(above[j+1]+1, row[j]+1, above[j]+cost)
+			if i > 0 && j > 0 && x == b[j-1] && y == a[i-1] {
+				row[j+1] = min(row[j+1], older[j-1]+1)
+			}
 		}
 	}
 	return row[len(b)]

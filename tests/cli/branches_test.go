@@ -35,7 +35,8 @@ func TestForkRewindTitleAndSearch(t *testing.T) {
 	r := p.run("conversations", "rewind", "c", "1")
 	assert.Equal(t, 1, r.code)
 	assert.Regexp(t, `turn 2 wrote through hold.*--discard-writes`, r.stderr)
-	p.ok("conversations", "rewind", "c", "1", "--discard-writes")
+	assert.Equal(t, "Dropped turn 2 from c.\n", p.run("conversations", "rewind", "c", "1", "--discard-writes").stderr)
+	assert.Equal(t, "There was nothing to drop from c.\n", p.run("conversations", "rewind", "c", "1").stderr)
 	p.ok("conversations", "title", "c", "Refund", "for order 7")
 	p.ok("run", "--conversation", "c", "gamma")
 	assert.NotContains(t, p.lastRequest(), "released")
@@ -52,6 +53,7 @@ func TestForkRewindTitleAndSearch(t *testing.T) {
 	assert.Equal(t, []string{"c"}, ids("--search", "ORDER 7"))
 	assert.Regexp(t, `\nc +assistant +settled .* completed +Refund for order 7\n`, p.ok("conversations"))
 	p.refused(`created or updated`, "conversations", "--order", "oldest")
+	assert.Equal(t, "Dropped 2 turns from c, from turn 1 to turn 3.\n", p.run("conversations", "rewind", "c", "0").stderr)
 }
 
 func TestASavedTranscriptIsImported(t *testing.T) {
@@ -62,6 +64,9 @@ func TestASavedTranscriptIsImported(t *testing.T) {
 	p.ok("conversations", "title", "c", "Fish")
 	p.write("shown.json", p.ok("conversations", "show", "c", "--json"))
 	_, page := p.http(http.MethodGet, s.url+"/v1/conversations/c/messages", "")
+	status, refusal := p.http(http.MethodPut, s.url+"/v1/conversations/other", `{"messages":[{"role":"user","content":"hi"}]}`)
+	assert.Equal(t, http.StatusBadRequest, status)
+	assert.Regexp(t, `content.*goes in .*parts.*in message 1`, refusal)
 
 	elsewhere := p.with("STRETTO_DATA_DIR=elsewhere")
 	elsewhere.refused(`agents.yaml: line 2 is not JSON`, "conversations", "import", "copy", "agents.yaml")
@@ -89,12 +94,12 @@ func TestChatNamesForksAndRewindsItsConversation(t *testing.T) {
 	c.input(`call read_file {"path":"note.txt"}` + "\n")
 	c.await("got .*herring")
 	p.awaitLog("c", "settled")
-	c.input("/call c1\n/title Fish\n/fork copy\n/rewind\n/rewind 0\nafresh\n")
+	c.input("/call c1\n/title Fish\n/fork none 0\n/fork copy\n/rewind\n/rewind 0\nafresh\n")
 	require.NoError(t, c.stdin.Close())
 	r := c.wait()
 	assert.Zero(t, r.code)
 	assert.Regexp(t, `(?s)Outcome +ok.*main heard afresh`, r.stdout)
-	assert.Regexp(t, `(?s)Created copy.*/rewind needs.*rewound to the start`, r.stderr)
+	assert.Regexp(t, `(?s)numbered from 1.*Created copy.*/rewind needs.*rewound to the start`, r.stderr)
 	assert.NotContains(t, p.lastRequest(), "herring")
 
 	assert.Equal(t, "Fish", p.conversation("copy").Title)

@@ -15,8 +15,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	st "github.com/stretto/stretto/strettotest"
 	_ "modernc.org/sqlite"
+
+	st "github.com/stretto/stretto/strettotest"
 )
 
 const password = "hunter2-hunter2"
@@ -35,6 +36,9 @@ func TestBadUsageAndConfigurationAreRefusedBeforeAnythingIsCreated(t *testing.T)
 	p.write("typo.yaml", "agents:\n  a:\n    model: ollama/x\n    tool: []\n")
 	p.refused(`did you mean "serve"`, "sevre")
 	p.refused(`did you mean "list"`, "tasks", "lst")
+	p.refused(`did you mean --search`, "conversations", "search", "parcel")
+	p.refused(`"purge"; choose from: delete, fork`, "conversations", "purge")
+	p.refused(`numbered from 1`, "conversations", "fork", "a", "z", "--turn", "0")
 	p.refused(`unknown flag: --jsno`, "run", "--jsno", "hi")
 	p.refused(`PROMPT is missing`, "run")
 	p.refused(`prompt is empty`, "run", " ")
@@ -65,6 +69,8 @@ func TestBadUsageAndConfigurationAreRefusedBeforeAnythingIsCreated(t *testing.T)
 	p.with("STRETTO_STORE_KEY="+password).refused(`STRETTO_STORE_KEY`, "run", "hi")
 	require.NoError(t, os.Remove(p.path("agents.yaml")))
 	p.refused(`ANTHROPIC_API_KEY`, "run", "hi")
+	p.write("agents.yml", "")
+	assert.Contains(t, p.run("run", "hi").stderr, "agents.yml is not read")
 	assert.NoDirExists(t, p.path(".stretto"))
 }
 
@@ -79,7 +85,7 @@ func TestWhatCannotBeReachedIsNamed(t *testing.T) {
 	require.NoError(t, err)
 	p.with("STRETTO_EMBEDDED_PORT="+taken).refused(`in use\n.*STRETTO_EMBEDDED_PORT`, "run", "hi")
 	p.with("TEMPORAL_ADDRESS="+deadAddress(t)).refused(`cannot reach Temporal at 127.*\n.*TEMPORAL_ADDRESS`, "run", "hi")
-	assert.Regexp(t, `^ok +agents.*\nok +store.*\nok +Temporal.*\n$`, p.ok("check"))
+	assert.Regexp(t, `^ok +agents.*no model was tried.*\nok +store.*\nok +Temporal.*\n$`, p.ok("check"))
 	p.with("TEMPORAL_ADDRESS="+p.serve("--no-worker").temporal).refused(`no namespace "absent"\n.*namespace create`, "worker", "--namespace", "absent")
 
 	address := deadAddress(t)

@@ -63,6 +63,7 @@ func TestAWebhookIsCheckedRunParkedReplayedAndRemoved(t *testing.T) {
 	for _, metric := range []string{"parked.* 3", "pending.* 0", "lag_seconds.* 0", "failures_total.* [1-9]"} {
 		assert.Regexp(t, `stretto_follower_`+metric, metrics)
 	}
+	assert.Contains(t, p.run("followers", "parked", "audit").stderr, `no follower "audit"; did you mean "webhook:audit"?`)
 	ids := map[string]string{}
 	for _, e := range decode[client.ParkedEvent](t, p.ok("followers", "parked", name, "--json")) {
 		ids[e.Conversation] = e.ID

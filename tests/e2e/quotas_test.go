@@ -78,7 +78,7 @@ func TestASpentQuotaEndsTurnsCleanlyAndDeletingRefundsNothing(t *testing.T) {
 		}
 		answer := r.ends(r.sendForTenant("a", "", "go on"), stretto.StatusLimitReached)
 		assert.Equal(r, stretto.CodeQuota, answer.Code)
-		assert.Equal(r, "the quota per tenant has reached max_cost (0.3) within 1h0m0s", answer.Error)
+		assert.Equal(r, "the quota per tenant has reached max_cost (0.3) within 1h", answer.Error)
 		assert.Equal(r, stretto.Usage{Output: 30, Cost: 0.3}, answer.Usage)
 		r.awaitSettled()
 

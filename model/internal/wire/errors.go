@@ -84,7 +84,11 @@ func statusError(res *http.Response) error {
 		e.Retryable = should
 	}
 	e.RetryAfter = cmp.Or(retryAfter(res.Header), e.RetryAfter)
-	return reconsider(e, detail, e.Status)
+	err := reconsider(e, detail, e.Status)
+	if req := res.Request; req != nil && (e.Status == http.StatusNotFound || e.Status == http.StatusMethodNotAllowed) { // the base URL may be wrong
+		e.Message = fmt.Sprintf("%s answered: %s", &url.URL{Scheme: req.URL.Scheme, Host: req.URL.Host, Path: req.URL.Path}, e.Message)
+	}
+	return err
 }
 
 // StreamError reads an error that came under HTTP 200.

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,8 +18,10 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/agentsfile"
+	"github.com/stretto/stretto/cmd/stretto/internal/screen"
 	"github.com/stretto/stretto/follow"
 	"github.com/stretto/stretto/internal/text"
+	"github.com/stretto/stretto/internal/wrapped"
 	"github.com/stretto/stretto/store"
 	"github.com/stretto/stretto/worker"
 )
@@ -29,6 +32,11 @@ func (a *app) loadAgents() (file *agentsfile.File, err error) {
 		a.Agents = "agents.yaml"
 	}
 	if options := (agentsfile.Options{Model: a.model}); a.Agents == "" {
+		for _, name := range []string{"agents.yml", "agents.json"} {
+			if _, err := os.Stat(name); err == nil {
+				a.screen.Printf(screen.Yellow, "%s is not read, so the built-in agent is used. Rename it agents.yaml, or pass --agents %[1]s.", name)
+			}
+		}
 		file, err = agentsfile.Default(options)
 	} else {
 		file, err = agentsfile.Load(a.Agents, options)
@@ -67,12 +75,29 @@ func agentNames(file *agentsfile.File) (names []string) {
 // checkAgent reports whether the agent exists and has its keys. The empty name is the default.
 func checkAgent(file *agentsfile.File, name string) error {
 	if names := agentNames(file); name != "" && !slices.Contains(names, name) {
-		return configf("unknown agent %q; did you mean %q? The agents are: %s", text.Clip(name, 64), text.Nearest(name, names), strings.Join(names, ", "))
+		return configf("unknown agent %q%s", text.Clip(name, 64), text.Hint(name, names))
 	}
 	if err := file.CheckKeys(name); err != nil {
 		return configError{err}
 	}
 	return nil
+}
+
+// checkPrices reports the models whose spending a max_cost would not count.
+func checkPrices(file *agentsfile.File) error {
+	unpriced := map[string]bool{}
+	for _, agent := range file.Agents {
+		for _, model := range append([]stretto.Model{agent.Model}, agent.Fallbacks...) {
+			if _, priced := file.Prices[wrapped.Name(model)]; !priced {
+				unpriced[wrapped.Name(model)] = true
+			}
+		}
+	}
+	if len(unpriced) == 0 || !slices.ContainsFunc(file.Quotas, func(q stretto.Quota) bool { return q.MaxCost > 0 }) {
+		return nil
+	}
+	return fmt.Errorf("max_cost does not count %s: prices has only %s. Price each model under its whole name, at 0 if it is free",
+		strings.Join(slices.Sorted(maps.Keys(unpriced)), ", "), strings.Join(slices.Sorted(maps.Keys(file.Prices)), ", "))
 }
 
 // workerSetup is a worker to start.

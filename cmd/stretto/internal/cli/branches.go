@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -18,14 +20,28 @@ import (
 )
 
 func (a *app) forkConversation() *cobra.Command {
-	var turn uint32
+	var turn turnFlag
 	cmd := a.operate(reads, "fork CONVERSATION NEW", "Copy a conversation's transcript into a new one; no call runs again",
 		"stretto conversations fork ticket-42 ticket-42b --turn 3",
 		func(ctx context.Context, o operator, args []string) error {
 			return a.created(o.Fork(ctx, args[0], args[1], int(turn)))
 		})
-	cmd.Flags().Uint32Var(&turn, "turn", 0, "copy to the end of the turn with this `number` (default all that have finished)")
+	cmd.Flags().Var(&turn, "turn", "copy to the end of the turn with this `number` (default all that have finished)")
 	return cmd
+}
+
+// turnFlag is a turn's number. It is zero only if it was left out, which means all turns.
+type turnFlag int
+
+func (*turnFlag) String() string { return "" }
+func (*turnFlag) Type() string   { return "number" }
+
+func (t *turnFlag) Set(word string) error {
+	n, err := turnNumber(word)
+	if *t = turnFlag(n); err == nil && n == 0 {
+		return errors.New("turns are numbered from 1; leave the number out for all")
+	}
+	return err
 }
 
 func (a *app) created(c stretto.Conversation, err error) error {
@@ -37,21 +53,51 @@ func (a *app) rewindConversation() *cobra.Command {
 	cmd := a.operate(reads, "rewind CONVERSATION TURN", "Drop the turns after TURN from a settled conversation; 0 drops all",
 		"stretto conversations rewind ticket-42 3",
 		func(ctx context.Context, o operator, args []string) error {
-			return a.confirm(rewind(ctx, o.Client, args[0], args[1], discardWrites), "Conversation %s has no turn after %s.", args[0], args[1])
+			return a.rewind(ctx, o.Client, args[0], args[1], discardWrites)
 		})
 	cmd.Flags().BoolVar(&discardWrites, "discard-writes", false, "drop turns that ran a write too; what they did is not undone")
 	return cmd
 }
 
-func rewind(ctx context.Context, c *client.Client, conversation, turn string, discardWrites bool) error {
+func (a *app) rewind(ctx context.Context, c *client.Client, conversation, turn string, discardWrites bool) error {
 	n, err := turnNumber(turn)
-	if err == nil {
-		err = c.Rewind(ctx, conversation, client.Rewind{Turn: n, DiscardWrites: discardWrites})
+	if err != nil {
+		return err
 	}
-	if errors.Is(err, stretto.ErrConflict) {
+	later, err := turnsAfter(ctx, c, conversation, n)
+	if err != nil {
+		return err
+	}
+	switch err := c.Rewind(ctx, conversation, client.Rewind{Turn: n, DiscardWrites: discardWrites}); {
+	case errors.Is(err, stretto.ErrConflict):
 		return engine.Errorf(stretto.ErrConflict, "%s", strings.Replace(err.Error(), "discard_writes", "--discard-writes", 1))
+	case len(later) == 0:
+		return a.confirm(err, "There was nothing to drop from %s.", conversation)
+	case len(later) == 1:
+		return a.confirm(err, "Dropped turn %d from %s.", later[0], conversation)
+	default:
+		return a.confirm(err, "Dropped %d turns from %s, from turn %d to turn %d.", len(later), conversation, later[0], later[len(later)-1])
 	}
-	return err
+}
+
+// turnsAfter lists, in order, the turns at the transcript's end that are later than this one.
+func turnsAfter(ctx context.Context, c *client.Client, conversation string, turn int) ([]int, error) {
+	later := map[int]bool{}
+	for page, more := (client.Page{Backward: true}), true; more; {
+		found, err := c.Transcript(ctx, conversation, page)
+		if err != nil {
+			return nil, err
+		}
+		page.Cursor, more = found.Next, found.Next != ""
+		for _, m := range found.Messages {
+			if m.Turn > turn {
+				later[m.Turn] = true
+			} else {
+				more = false
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(later)), nil
 }
 
 func turnNumber(word string) (int, error) {

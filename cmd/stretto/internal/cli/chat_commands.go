@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,14 +65,14 @@ func (c *chat) obey(ctx context.Context, line string) error {
 	case "/title":
 		return c.SetTitle(ctx, c.conversation, rest)
 	case "/fork":
-		turn, err := turnNumber(cmp.Or(others, "0"))
-		if err != nil {
+		var turn turnFlag
+		if err := turn.Set(others); others != "" && err != nil {
 			return err
 		}
-		return c.app.created(c.Fork(ctx, c.conversation, first, turn))
+		return c.app.created(c.Fork(ctx, c.conversation, first, int(turn)))
 	case "/rewind":
 		turn, discardWrites := strings.CutSuffix(rest, " --discard-writes")
-		return rewind(ctx, c.Client, c.conversation, turn, discardWrites)
+		return c.app.rewind(ctx, c.Client, c.conversation, turn, discardWrites)
 	case "/tasks":
 		return c.listTasks(ctx, &out, first)
 	case "/log":

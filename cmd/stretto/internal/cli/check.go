@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -62,7 +63,8 @@ func (a *app) checkAgents(ctx context.Context, file *agentsfile.File) (string, e
 	if len(file.Servers()) > 0 {
 		_ = a.openLogins(ctx, file) // the store has a check of its own
 	}
-	return fmt.Sprintf("%s (%s)", strings.Join(agentNames(file), ", "), cmp.Or(a.Agents, "built in")), file.Check(ctx)
+	return fmt.Sprintf("the settings of %s (%s); no model was tried, so try one with `stretto run hi`", strings.Join(agentNames(file), ", "), cmp.Or(a.Agents, "built in")),
+		errors.Join(file.Check(ctx), checkPrices(file))
 }
 
 func (a *app) checkStoreConnection(ctx context.Context) (string, error) {

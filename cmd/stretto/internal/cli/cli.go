@@ -171,11 +171,14 @@ func parent(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
 		if len(args) == 0 {
 			return nil
 		}
+		if cmd.Flags().Lookup(args[0]) != nil {
+			return usagef("unknown command %q; did you mean --%[1]s?", args[0])
+		}
 		var names []string
 		for _, child := range cmd.Commands() {
 			names = append(names, child.Name())
 		}
-		return usagef("unknown command %q; did you mean %q?", text.Clip(args[0], 40), text.Nearest(args[0], names))
+		return usagef("unknown command %q%s", text.Clip(args[0], 40), text.Hint(args[0], names))
 	}
 	if cmd.RunE == nil {
 		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }

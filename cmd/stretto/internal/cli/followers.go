@@ -3,14 +3,18 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
 	"github.com/stretto/stretto/cmd/stretto/internal/screen"
 	"github.com/stretto/stretto/follow"
+	"github.com/stretto/stretto/internal/text"
 )
 
 func (a *app) followersCommand() *cobra.Command {
@@ -34,7 +38,7 @@ func (a *app) followersCommand() *cobra.Command {
 			for page := (client.Page{Limit: 1000}); ; {
 				found, err := o.Parked(ctx, args[0], page)
 				if err != nil {
-					return err
+					return o.hintFollower(ctx, args[0], err)
 				}
 				if all, page.Cursor = append(all, found.Parked...), found.Next; found.Next == "" {
 					break
@@ -48,15 +52,31 @@ func (a *app) followersCommand() *cobra.Command {
 		"stretto followers replay webhook:audit",
 		func(ctx context.Context, o operator, args []string) error {
 			n, err := o.Replay(ctx, args[0], args[1:]...)
-			return a.confirm(err, "Parked events that are due again: %d.", n)
+			return a.confirm(o.hintFollower(ctx, args[0], err), "Parked events that are due again: %d.", n)
 		})
 	remove := a.operate(reads, "remove FOLLOWER", "Forget a follower that no process runs, with its pending and parked events",
 		"stretto followers remove webhook:audit",
 		func(ctx context.Context, o operator, args []string) error {
-			return a.confirm(o.RemoveFollower(ctx, args[0]), "Removed %s.", args[0])
+			return a.confirm(o.hintFollower(ctx, args[0], o.RemoveFollower(ctx, args[0])), "Removed %s.", args[0])
 		})
 	return parent(list("followers", "Show the lag and failures of webhooks and channels, and replay what they parked"),
 		list("list", "List the followers"), addJSONFlag(parked, &asJSON), replay, remove)
+}
+
+// hintFollower adds the followers that exist to the error for one that does not.
+func (o operator) hintFollower(ctx context.Context, name string, err error) error {
+	if !errors.Is(err, stretto.ErrNotFound) {
+		return err
+	}
+	all, _ := o.Followers(ctx)
+	var names []string
+	for _, f := range all {
+		if f.Name == name { // it is an event that was not found
+			return err
+		}
+		names = append(names, f.Name)
+	}
+	return fmt.Errorf("%w%s", err, text.Hint(name, names))
 }
 
 // warnOfAbandoned names the store's followers that neither this process nor another runs.

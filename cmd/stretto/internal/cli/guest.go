@@ -162,6 +162,9 @@ func (g *guest) loadAgents(current string) (err error) {
 		if g.file, err = g.app.loadAgents(); err != nil {
 			return err
 		}
+		if err := checkPrices(g.file); err != nil {
+			g.app.screen.Printf(screen.Yellow, "Warning: %v.", err)
+		}
 	}
 	if names := agentNames(g.file); g.agent == "" && current != "" && !slices.Contains(names, current) {
 		return configf("conversation %s is with agent %q, which is not defined here; give its file with --agents, or choose --agent from: %s",

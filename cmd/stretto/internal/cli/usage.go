@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -9,6 +12,8 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
+	"github.com/stretto/stretto/cmd/stretto/internal/screen"
+	"github.com/stretto/stretto/internal/text"
 )
 
 func (a *app) usageCommand() *cobra.Command {
@@ -22,9 +27,11 @@ func (a *app) usageCommand() *cobra.Command {
 		func(ctx context.Context, o operator, _ []string) error {
 			filter.Since = since.ago()
 			report, err := o.Usage(ctx, filter)
-			switch {
-			case err != nil:
+			if err != nil {
 				return err
+			}
+			defer o.warnOfAbsentKeys(ctx, report.Groups, filter)
+			switch {
 			case asJSON:
 				return printJSON(report)
 			case len(filter.GroupBy) > 0:
@@ -38,6 +45,22 @@ func (a *app) usageCommand() *cobra.Command {
 	cmd.Flags().StringSliceVar(&filter.GroupBy, "group-by", nil, "a sum for each value of this scope `key`")
 	cmd.Flags().BoolVar(&filter.IncludeDeleted, "include-deleted", false, "add the requests of deleted conversations")
 	return addJSONFlag(cmd, &asJSON)
+}
+
+// warnOfAbsentKeys names the keys to group by that no group has, since they may be misspelt.
+func (o operator) warnOfAbsentKeys(ctx context.Context, groups []client.UsageGroup, filter client.UsageFilter) {
+	for _, key := range filter.GroupBy {
+		if len(groups) == 0 || slices.ContainsFunc(groups, func(g client.UsageGroup) bool { _, has := g.Scope[key]; return has }) {
+			continue
+		}
+		latest, _ := o.Conversations(ctx, client.Filter{Scope: filter.Scope}, client.Page{})
+		others := stretto.Scope{}
+		for _, c := range latest.Conversations {
+			maps.Copy(others, c.Scope)
+		}
+		delete(others, key)
+		o.app.screen.Printf(screen.Yellow, "No conversation in this report has %q in its scope%s", key, cmp.Or(text.Hint(key, slices.Sorted(maps.Keys(others))), "."))
+	}
 }
 
 func printModels(report client.UsageReport) error {

@@ -3,10 +3,16 @@ package transcript
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -14,6 +20,7 @@ import (
 
 	"github.com/stretto/stretto"
 	"github.com/stretto/stretto/client"
+	"github.com/stretto/stretto/internal/text"
 )
 
 // document is a saved conversation, or a page of its messages. With a role, it is one message.
@@ -42,8 +49,10 @@ func Parse(data []byte) (in client.Import, _ error) {
 	switch {
 	case err == nil && doc.Role != "":
 		doc = document{Messages: values}
-	case err != nil || doc.Messages == nil:
-		return in, errors.Join(errors.New(`it is not a transcript, which has "messages" as from: stretto conversations show ID --json`), err)
+	case err != nil && values[0][0] == '{':
+		return in, fmt.Errorf("it is not a transcript: %s", explain(err))
+	case doc.Messages == nil:
+		return in, errors.New(`it is not a transcript, which has "messages" as from: stretto conversations show ID --json`)
 	case len(values) > 1:
 		return in, errors.New("it has more than one transcript or page; join their messages into one array")
 	case doc.Next != "":
@@ -54,10 +63,40 @@ func Parse(data []byte) (in client.Import, _ error) {
 		d := json.NewDecoder(bytes.NewReader(raw))
 		d.DisallowUnknownFields() // or another format's "content" would be dropped in silence
 		if err := d.Decode(&in.Messages[i]); err != nil {
-			return in, fmt.Errorf("message %d: %w", i+1, err)
+			return in, fmt.Errorf("message %d: %s; a message is written as %s", i+1, explain(err), example)
 		}
 	}
 	return in, nil
+}
+
+const example = `{"role":"user","parts":[{"type":"text","text":"hi"}]}`
+
+// explain words a decoding error in the file's terms rather than Go's.
+func explain(err error) string {
+	if field, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
+		if field == `"content"` || field == `"text"` {
+			return "unknown field " + field + `: text goes in "parts"`
+		}
+		return "unknown field " + text.Clip(field, 80)
+	}
+	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		what := "it"
+		if e.Field != "" {
+			what = strconv.Quote(strings.ToLower(e.Field))
+		}
+		want := map[reflect.Kind]string{reflect.String: "a string", reflect.Int: "a whole number", reflect.Slice: "an array"}[e.Type.Kind()]
+		if e.Type == reflect.TypeFor[[]byte]() {
+			want = "a string of base64"
+		}
+		return fmt.Sprintf("%s has a JSON %s where %s belongs", what, text.Clip(e.Value, 40), cmp.Or(want, "an object"))
+	}
+	if _, ok := errors.AsType[base64.CorruptInputError](err); ok {
+		return `"data" is not base64`
+	}
+	if _, ok := errors.AsType[*time.ParseError](err); ok || strings.HasPrefix(err.Error(), "Time.") {
+		return `write "time" as "2026-01-31T09:00:00Z"`
+	}
+	return err.Error()
 }
 
 // split returns the file's JSON values, of which there is at least one.
@@ -69,6 +108,8 @@ func split(data []byte) (values []json.RawMessage, _ error) {
 		case err == nil:
 			values = append(values, value)
 			continue
+		case errors.Is(err, io.ErrUnexpectedEOF):
+			return nil, errors.New("it ends in the middle of its JSON, so it may have been cut off")
 		case !errors.Is(err, io.EOF):
 		case len(values) == 0:
 			return nil, errors.New("it is empty")

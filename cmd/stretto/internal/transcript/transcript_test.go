@@ -39,10 +39,17 @@ func TestWhatIsNotAWholeTranscriptIsRefused(t *testing.T) {
 		"[\"Troms\xf8\"]":                  "save it as UTF-8",
 		"[\n" + question + ",\n]":          "line 3 is not JSON",
 		question + "\n\n" + answer + "\nx": "line 4 is not JSON",
-		"[" + question:                     "unexpected EOF",
-		`[` + question + `,{"role":"assistant","content":"Snow."}]`: `message 2: json: unknown field "content"`,
+		"[" + question:                     "cut off",
+		`[` + question + `,{"role":"assistant","content":"Snow."}]`: `message 2: unknown field "content": text goes in "parts"`,
+		`[{"role":"user","parts":"hi"}]`:                            `message 1: "parts" has a JSON string where an array belongs`,
+		`["hi"]`:                                                    `message 1: it has a JSON string where an object belongs`,
+		`[{"parts":[{"data":"?"}]}]`:                                `message 1: "data" is not base64`,
+		`[{"time":"noon"}]`:                                         `message 1: write "time" as`,
+		`[{"time":12}]`:                                             `message 1: write "time" as`,
+		`{"messages":[],"scope":"acme"}`:                            `"scope" has a JSON string where an object belongs`,
 	} {
 		_, err := transcript.Parse([]byte(file))
-		assert.ErrorContains(t, err, want, file)
+		require.ErrorContains(t, err, want, file)
+		assert.NotRegexp(t, `json:|Go |stretto\.`, err.Error())
 	}
 }
