@@ -21,13 +21,14 @@ const maxShownArguments = 8 << 10
 // an old button cannot decide on a call of the same number in a later conversation.
 type ticket struct {
 	Conversation string `json:"conversation"`
+	Log          string `json:"log"` // the id may have changed hands as the ticket was issued
 	Call         string `json:"call"`
 }
 
 func ticketName(id string) string { return "ticket " + id }
 
 func (c *core) issueTicket(ctx context.Context, b follow.Batch, e stretto.Event) error {
-	err := c.db.Put(ctx, ticketName(digest(b.Log, e.Call)), 0, b.Conversation, ticket{b.Conversation, e.Call})
+	err := c.db.Put(ctx, ticketName(digest(b.Log, e.Call)), 0, b.Conversation, ticket{b.Conversation, b.Log, e.Call})
 	if errors.Is(err, stretto.ErrConflict) { // it has been issued before
 		return nil
 	}
@@ -52,6 +53,9 @@ func (in *inbox) Press(ctx context.Context, user, data string) string {
 	}
 	var t ticket
 	version, err := in.db.Get(ctx, ticketName(id), &t)
+	if err == nil && version > 0 {
+		err = in.db.RequireLog(ctx, t.Conversation, t.Log)
+	}
 	if err == nil && version > 0 {
 		err = in.Client.Decide(ctx, t.Conversation, t.Call, client.Decision{Approve: verdict == "approve", By: in.sender(user)})
 	}

@@ -56,6 +56,9 @@ func TestAChannelsStateIsReplacedByVersionAndGoesWithItsConversation(t *testing.
 
 		require.NoError(f, f.Do(f.ctx, engine.Delete{Ref: turn.Ref}))
 		assert.Zero(f, must(c.Get(f.ctx, "view", &text)))
+		again := f.send("chat", "hello")
+		require.NoError(f, c.RequireLog(f.ctx, "chat", f.LogID(again.Key)))
+		assert.ErrorIs(f, c.RequireLog(f.ctx, "chat", f.LogID(turn.Key)), stretto.ErrNotFound)
 		assert.EqualValues(f, 1, must(c.Get(f.ctx, "cursor", &text)))
 	})
 }

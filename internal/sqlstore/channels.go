@@ -110,3 +110,12 @@ func (c Channel) Put(ctx context.Context, name string, version int64, conversati
 		return nil
 	})
 }
+
+// RequireLog is a [stretto.ErrNotFound] unless that log's conversation still has the id.
+func (c Channel) RequireLog(ctx context.Context, conversation, log string) error {
+	record, err := c.store.Record(ctx, c.store.Ref(conversation))
+	if err == nil && c.store.LogID(record.Key) != log {
+		err = engine.Errorf(stretto.ErrNotFound, "conversation %q has been deleted", conversation)
+	}
+	return err
+}

@@ -127,14 +127,15 @@ func (u *chat) keepTalking() (stop func()) {
 		stopSaying()
 		ctx, cancel := context.WithTimeout(u.ctx, patience/2)
 		defer cancel()
-		for !u.answered() && sleep(ctx, 100*time.Millisecond) { // check says what is missing
+		for waiting := true; waiting && !u.answered(); { // check says what is missing
+			waiting = sleep(ctx, 100*time.Millisecond)
 		}
 	}
 }
 
 // check requires one turn for each message, and in the chat one answer for each turn that completed, in order.
 func (u *chat) check(f *findings) {
-	id := u.Service.Name + ":" + u.Direct.Chat
+	id := u.Name + ":" + u.Direct.Chat
 	var accepted, want []string
 	for _, e := range f.records[id].Events {
 		if e.Type == stretto.EventMessageAccepted {

@@ -63,7 +63,7 @@ func (c *chatRig) follower(name, url, token string) follow.Follower {
 // run starts a worker, with the rig's channel unless it is given others.
 func (c *chatRig) run(followers ...follow.Follower) {
 	if len(followers) == 0 {
-		followers = append(followers, c.follower(c.Service.Name, c.URL, chats.Token))
+		followers = append(followers, c.follower(c.Name, c.URL, chats.Token))
 	}
 	var pay stretto.Tool
 	pay, c.paid = counter("pay", stretto.ToolOptions{Approval: stretto.Always})
@@ -114,7 +114,7 @@ func (c *chatRig) press(user string, on chats.Shown, button int) (toast string) 
 }
 
 func (c *chatRig) conversationAt(at channel.Place) string {
-	return strings.TrimSuffix(c.Service.Name+"-"+c.id+":"+at.Chat+":"+at.Thread, ":")
+	return strings.TrimSuffix(c.Name+"-"+c.id+":"+at.Chat+":"+at.Thread, ":")
 }
 
 func TestAChatIsAConversationAndAGroupMustMentionTheBot(t *testing.T) {
@@ -122,10 +122,10 @@ func TestAChatIsAConversationAndAGroupMustMentionTheBot(t *testing.T) {
 		c.run()
 		c.tell("hello")
 		c.see(c.Direct, "^re: hello$")
-		ann := c.Service.Name + ":" + c.Ann
+		ann := c.Name + ":" + c.Ann
 		direct, err := c.client.Conversation(c.ctx, c.conversationAt(c.Direct))
 		require.NoError(c, err)
-		assert.Equal(c, stretto.Scope{"channel": c.Service.Name + "-" + c.id, "platform": c.Service.Name, "chat": c.Direct.Chat, "sender": ann}, direct.Scope)
+		assert.Equal(c, stretto.Scope{"channel": c.Name + "-" + c.id, "platform": c.Name, "chat": c.Direct.Chat, "sender": ann}, direct.Scope)
 
 		c.Say(chats.Said{User: c.Bob, At: c.Group, Text: "among ourselves"})
 		c.Say(chats.Said{User: c.Eve, At: c.Group, Text: "a stranger", Mention: true})
@@ -196,7 +196,7 @@ func TestInAChatOnlyAnApproverCanPressAndOnlyOnce(t *testing.T) {
 		assert.Equal(c, "You may not decide on this.", c.press(c.Eve, card, 0))
 		assert.Zero(c, c.paid.Load())
 		assert.Equal(c, "Approved.", c.press(c.Ann, card, 0))
-		decided := c.see(at, "Approved by "+c.Service.Name+":"+c.Ann)
+		decided := c.see(at, "Approved by "+c.Name+":"+c.Ann)
 		assert.Equal(c, card.ID, decided.ID)
 		assert.Empty(c, decided.Buttons)
 		c.see(at, "result ok")
@@ -246,7 +246,7 @@ func TestAChannelWaitsOutARateLimitAndRepeatsNoPostThatThePlatformCanFind(t *tes
 		c.tell("three")
 		c.see(c.Direct, "re: three")
 		want := []string{"re: one", "re: two", "re: three"}
-		if c.Service.Name == "telegram" {
+		if c.Name == "telegram" {
 			want = slices.Insert(want, 1, "re: two")
 		}
 		assert.Equal(c, want, c.Texts(c.Direct))
