@@ -37,7 +37,8 @@ type Task struct {
 	Outcome Outcome `json:"outcome,omitempty"`
 	// Result is the tool's output or the subagent's latest answer. Lists leave it out.
 	Result string `json:"result,omitempty"`
-	// Error is a subagent's as its parent was told it. Its own turn_finished has the detail.
+	// Error is a subagent's as its parent was told it, which under a scope is plainly.
+	// Its own turn_finished has the detail.
 	Error string `json:"error,omitempty"`
 
 	// UnknownCalls counts the writes, in it or below it, that ended as [OutcomeUnknown].

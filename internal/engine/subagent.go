@@ -135,7 +135,9 @@ func (s *state) afterSubagentTurn(c *Conversation, a stretto.Answer) {
 		return
 	}
 	if r.End == "" {
-		r.End, r.Error = stretto.TaskFailed, plain.Error(a.Code, a.Error) // it goes into the parent's transcript
+		if r.End, r.Error = stretto.TaskFailed, a.Error; len(c.Scope) > 0 {
+			r.Error = plain.Error(a.Code, a.Error) // it goes into a transcript that an end user may read
+		}
 		switch a.Status {
 		case stretto.StatusCancelled:
 			r.End = stretto.TaskCancelled

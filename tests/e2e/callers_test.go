@@ -143,7 +143,7 @@ func TestASubagentsFailureReachesItsParentWithoutTheOperatorsDetail(t *testing.T
 		Name: "b", Model: st.Model(echo), Limits: stretto.Limits{MaxAttempts: 1},
 		InstructionsFor: func(context.Context, stretto.Scope) (string, error) { return "", errors.New("dial db.internal") },
 	})
-	answer := r.ask(`do run_agent {"agent":"b","task":"go"}`)
+	answer := r.answers(client.Message{Text: `do run_agent {"agent":"b","task":"go"}`, Scope: stretto.Scope{"tenant": "acme"}}).Text
 	assert.Contains(t, answer, "could not be set up")
 	assert.NotContains(t, answer, "db.internal")
 	var detail string
