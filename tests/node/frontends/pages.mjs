@@ -130,8 +130,9 @@ export class AISDKPage extends Page {
   async load() {
     const response = await fetch(`${this.api}/${this.id}`, { headers: this.headers });
     this.messages = response.status === 404 ? [] : (await response.json()).messages;
-    this.changed();
+    // Whoever waits hears only from the resumed stream, and so cannot end the turn before it has connected.
     await this.chat.resumeStream();
+    this.changed();
   }
 
   async decide(approved, reason) {
