@@ -56,10 +56,10 @@ func TestACopiedTurnIsItsMessagesThoughAReportWaitedForIt(t *testing.T) {
 	w.imports(reportThenMessage)
 	var told []string
 	for _, e := range numbers[stretto.Event](w.memory, w.record("c"), KindEvent, int(w.record("c").Seq)) {
-		switch {
-		case e.Type == stretto.EventMessageAccepted:
+		switch e.Type {
+		case stretto.EventMessageAccepted:
 			told = append(told, string(e.Mode)+" "+e.Text)
-		case e.Type == stretto.EventTurnStarted:
+		case stretto.EventTurnStarted:
 			told = append(told, string(e.Cause)+":"+e.Sender)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 func TestANameIsSuggestedOnlyIfItMayHaveBeenMeant(t *testing.T) {
 	names := []string{"api", "api_key_env", "array", "crm", "delete", "model", "run_shell", "x"}
 	for word, want := range map[string]string{
-		"modle": "model", "cmr": "crm", "MODEL": "model", "apii": "api", "api_key": "api_key_env", "del": "delete", "shell": "run_shell",
+		"mdoel": "model", "cmr": "crm", "MODEL": "model", "apii": "api", "api_key": "api_key_env", "del": "delete", "shell": "run_shell",
 		"system": "", "float": "", "search": "", "y": "", "": "",
 	} {
 		assert.Equal(t, want, text.Meant(word, names), word)
