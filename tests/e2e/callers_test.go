@@ -125,7 +125,7 @@ func TestOnlyAgentsAndWorkflowsStartAnInternalAgent(t *testing.T) {
 	scheduled := r.client.CreateSchedule(r.ctx, client.Schedule{ID: r.id, Conversation: "c", Text: "hi", Agent: "triage", Cron: "@daily"})
 	for _, err := range []error{sent, imported, scheduled} {
 		require.ErrorIs(t, err, stretto.ErrInvalid)
-		assert.True(t, strings.HasSuffix(err.Error(), "has: a"), err)
+		assert.ErrorContains(t, err, "choose from: a (")
 	}
 
 	run, err := r.temporal.ExecuteWorkflow(r.ctx, sdkclient.StartWorkflowOptions{TaskQueue: r.id}, workflows.RunType, workflows.Request{Agent: "triage", Text: "sort"})
