@@ -100,7 +100,7 @@ func check(ctx context.Context, t *testing.T, db *store.Store, recorded []byte) 
 		assert.Contains(t, answer.Text, text)
 		assert.NoError(t, audit.Tree(ctx, agents, turn.Conversation))
 	}
-	again, err := agents.Send(ctx, "recorded", client.Message{Text: "everything", ID: "m1"})
+	again, err := agents.Send(ctx, "recorded", client.Message{Text: "everything", ID: "m1", Parts: []stretto.Part{stretto.Media("image/png", []byte("\x89PNG"))}})
 	require.NoError(t, err)
 	assert.Equal(t, 1, again.Number)
 }
