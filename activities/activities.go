@@ -32,7 +32,7 @@ import (
 type Config struct {
 	Temporal client.Client
 	DB       *sqlstore.Store
-	// Agents have valid definitions and all their limits but those on retries. The first is the default.
+	// Agents have valid definitions and all their limits but those on retries.
 	Agents   []stretto.Agent
 	Settings protocol.Settings
 	// Worker is the id of the lease under which calls are claimed.

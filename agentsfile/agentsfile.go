@@ -37,7 +37,7 @@ type Options struct {
 
 // File is an agents file that has been read. Close it to end its MCP servers.
 type File struct {
-	// Agents are in the file's order. The first is the default.
+	// Agents are in the file's order. The first that is not internal is the default.
 	Agents []stretto.Agent
 	// Limits holds the limits that the file sets. The others are zero.
 	Limits stretto.Limits

@@ -16,7 +16,7 @@ type fileSpec struct {
 	Providers named[providerSpec]     `json:"providers" doc:"Model servers. anthropic, openai, gemini, ollama and openrouter are built in."`
 	Tools     named[toolSpec]         `json:"tools" doc:"New tools, and changes to built-in ones."`
 	MCP       named[mcpSpec]          `json:"mcp" doc:"MCP servers. An agent lists their tools as SERVER.TOOL or SERVER.*."`
-	Agents    named[agentSpec]        `json:"agents" doc:"The agents. The first is the default."`
+	Agents    named[agentSpec]        `json:"agents" doc:"The agents. The first that is not internal is the default."`
 	Channels  named[channelSpec]      `json:"channels" doc:"Bots on Slack, Telegram and Discord."`
 	Limits    located[stretto.Limits] `json:"limits" doc:"The deployment's limits."`
 	Prices    named[priceSpec]        `json:"prices" doc:"What a million tokens cost, by the model's name as usage records it."`

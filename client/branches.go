@@ -40,7 +40,7 @@ func (c *Client) Rewind(ctx context.Context, conversation string, r Rewind) erro
 
 // Import is a conversation from elsewhere.
 type Import struct {
-	// Agent answers later messages. The default is the worker's first.
+	// Agent answers later messages. The default is the worker's first that is not internal.
 	Agent string
 	Scope stretto.Scope
 	Title string

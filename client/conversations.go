@@ -161,8 +161,9 @@ func (c *Client) Cancel(ctx context.Context, conversation string) error {
 }
 
 // Delete stops a conversation and removes it from the store, with its
-// subagents, usage and notes. Its workflow histories stay in Temporal until the
-// namespace's retention ends.
+// subagents and notes. Its usage stays in the ledger, for quotas and
+// [UsageFilter.IncludeDeleted], and its workflow histories stay in Temporal until
+// the namespace's retention ends.
 func (c *Client) Delete(ctx context.Context, conversation string) error {
 	return do(ctx, c, engine.Delete{Ref: c.db.Ref(conversation)})
 }

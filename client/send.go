@@ -17,7 +17,7 @@ type Message struct {
 	// Parts follow Text: more text, and images and PDFs from [stretto.Media].
 	Parts []stretto.Part
 	// Agent answers this message and later ones. The default is the
-	// conversation's, or for a new one the worker's first.
+	// conversation's, or for a new one the worker's first that is not internal.
 	Agent string
 	// ID makes sending safe to repeat: the same id gets the same turn. With
 	// other content, it is a [stretto.ErrConflict].

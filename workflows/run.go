@@ -25,7 +25,7 @@ const RunType = protocol.WorkflowRun
 // Request is a message from a workflow to an agent. It and the answer pass
 // through workflow history, so each is bound by Temporal's payload limit.
 type Request struct {
-	// Agent is the worker's first by default.
+	// Agent is by default the worker's first that is not internal.
 	Agent string        `json:"agent,omitempty"`
 	Text  string        `json:"text"`
 	Scope stretto.Scope `json:"scope,omitempty"`
